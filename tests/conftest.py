@@ -1,0 +1,91 @@
+"""Fixtures for the whole suite: a fresh database of each kind, and boards on them."""
+
+import os
+
+import pytest
+
+from devtools.postgres import Cluster, temporary_database
+
+# Tests that crash a server start their own, so this one need not wait for the disk.
+FAST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "64MB"}
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """The address of `$SWARMBOARD_TEST_POSTGRES`, or of a server that this test worker starts."""
+    if url := os.environ.get("SWARMBOARD_TEST_POSTGRES"):
+        yield url
+    else:
+        with Cluster(FAST_SETTINGS, linguistic=True) as cluster:
+            yield cluster.url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    with temporary_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return str(tmp_path / "board.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request):
+    """An empty database of each kind. A kind `x` is served by the fixture `x_url`."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def board(url):
+    import swarmboard
+
+    with swarmboard.connect(url, agent="tester") as board:
+        yield board
+
+
+@pytest.fixture
+async def aboard(url):
+    import swarmboard
+
+    async with await swarmboard.connect_async(url, agent="tester") as board:
+        yield board
+
+
+@pytest.fixture(autouse=True)
+def _no_default_board(monkeypatch):
+    """Keep tests away from the board that the developer's shell points at."""
+    monkeypatch.delenv("SWARMBOARD_URL", raising=False)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _refuse_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _refuse_skip_in_ci((yield))
+
+
+def _refuse_skip_in_ci(report):
+    if os.environ.get("CI") == "true" and report.skipped and not hasattr(report, "wasxfail"):
+        *_, reason = report.longrepr
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped tests. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem():
+    """Generate no test from an empty list of cases, as when optional public data is absent."""
+    made = yield
+    if isinstance(made, list):
+        return [item for item in made if not _has_no_cases(item)]
+    return made
+
+
+def _has_no_cases(item):
+    skip = item.get_closest_marker("skip")
+    return skip is not None and skip.kwargs.get("reason", "").startswith("got empty parameter set")
