@@ -141,23 +141,24 @@ class Cluster:
         run(binaries() / program, "--pgdata", self.data_dir, *arguments, **self._process_options)
 
 
-def create_database(server_url: str) -> str:
-    """Create an empty database on any server and return its address."""
-    name = f"swarmboard_{secrets.token_hex(8)}"
-    _administer(server_url, "CREATE DATABASE {}", name)
+def create_database(server_url: str, *, copy_of: str | None = None) -> str:
+    """Create a database on any server and return its address. `copy_of` is another's address."""
     parts = urlsplit(server_url)
     query = f"?{parts.query}" if parts.query else ""
-    return f"{parts.scheme}://{parts.netloc}/{name}{query}"
+    url = f"{parts.scheme}://{parts.netloc}/swarmboard_{secrets.token_hex(8)}{query}"
+    template = _name(copy_of) if copy_of else sql.Identifier("template1")
+    _administer(server_url, sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(_name(url), template))
+    return url
 
 
 @contextmanager
-def temporary_database(server_url: str) -> Iterator[str]:
-    """An empty database that is dropped afterwards, even if sessions are still open."""
-    url = create_database(server_url)
+def temporary_database(server_url: str, *, copy_of: str | None = None) -> Iterator[str]:
+    """A new database that is dropped afterwards, even if sessions are still open."""
+    url = create_database(server_url, copy_of=copy_of)
     try:
         yield url
     finally:
-        _administer(server_url, "DROP DATABASE IF EXISTS {} WITH (FORCE)", urlsplit(url).path[1:])
+        _administer(server_url, sql.SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(_name(url)))
 
 
 def free_port() -> int:
@@ -167,9 +168,13 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def _administer(server_url: str, statement: str, database: str) -> None:
+def _name(url: str) -> sql.Identifier:
+    return sql.Identifier(urlsplit(url).path.removeprefix("/"))
+
+
+def _administer(server_url: str, statement: sql.Composed) -> None:
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(sql.SQL(statement).format(sql.Identifier(database)))
+        connection.execute(statement)
 
 
 def _quoted(value: object) -> str:
