@@ -1,0 +1,1 @@
+"""What every layer speaks: results, rows, errors, names, limits and the JSON codec."""

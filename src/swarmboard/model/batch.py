@@ -1,0 +1,90 @@
+"""What the engine asks a store to apply, and what the store answers."""
+
+from enum import IntFlag
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from swarmboard.model.rows import TaskRow
+
+#: The alarm of a board on which nothing will expire.
+NEVER = 2**53 - 1
+
+
+class Topic(IntFlag):
+    """What a waiter wants to hear of."""
+
+    CHANGE = 1  # anything
+    WORK = 2  # a task may be ready, or the alarm has moved
+    RELEASE = 4  # a lock, turn or ticket is gone
+
+
+class Head(Struct, frozen=True, gc=False):
+    """A board's own row."""
+
+    revision: int
+    #: The oldest revision whose events and state are kept.
+    floor: int
+    #: The time of the last write. Only what expired by then can no longer be renewed.
+    time: int
+    now: int
+    #: No row expires before this.
+    alarm: int
+    #: One counter per topic.
+    changes: int
+    work: int
+    releases: int
+
+
+class Take(Struct, frozen=True, gc=False):
+    """Claim ready tasks inside the apply: higher priority first, then oldest."""
+
+    kinds: list[str]
+    limit: int
+    lease: int
+    agent: str
+
+
+class Batch(Struct):
+    """Several commits, to be applied together if every guard holds."""
+
+    #: (space, key, low, high): the row's state is in that range. The state of a row is its version,
+    #: that of a tombstone minus its version, and that of no row 0.
+    guards: list[tuple[str, str, int, int]]
+    #: (space, low key, high key, revision): no row in that half-open range is newer.
+    ranges: list[tuple[str, str, str, int]]
+    #: The board is not compacted past this revision.
+    oldest: int
+    #: Nothing that expired by this time, or by now if that is earlier, is still there.
+    horizon: int
+    #: (space, key, version, value, expires, agent)
+    records: list[tuple[str, str, int, str | None, int | None, str]]
+    #: (space, key)
+    erased: list[tuple[str, str]]
+    #: From `TaskRow.dump`.
+    posted: list[tuple[Any, ...]]
+    updated: list[tuple[Any, ...]]
+    #: (revision in the batch, seq, type, key, task, agent, value, reason, reads)
+    events: list[tuple[Any, ...]]
+    takes: list[Take]
+    #: How many revisions and task positions the batch uses.
+    revisions: int
+    positions: int
+    #: How long from now until the first of the new expiries.
+    soonest: int | None
+    topics: int
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.events or self.records or self.erased or self.updated)
+
+
+class Applied(Struct, frozen=True):
+    #: "stale" if a guard failed, "overdue" if something has expired. Neither writes anything.
+    state: Literal["done", "stale", "overdue"]
+    head: Head
+    #: The revision before the batch's first, and the time of its commits.
+    base: int = 0
+    time: int = 0
+    #: For each take, the tasks that it picked. Those behind a gate are still PENDING.
+    taken: list[list[TaskRow]] = []

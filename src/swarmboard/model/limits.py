@@ -1,0 +1,12 @@
+"""How much a board accepts."""
+
+NAME_BYTES = 1024
+REASON_BYTES = 4096
+VALUE_BYTES = 16 * 2**20
+VALUE_DEPTH = 200
+COMMIT_CHANGES = 100_000
+COMMIT_BYTES = 64 * 2**20
+LOCK_PATHS = 1000
+SECONDS = 100 * 365 * 86_400
+# Revisions and counts stay exact in a JavaScript number.
+INTEGER = 2**53 - 1

@@ -1,0 +1,1 @@
+"""What each write means, as pure functions from rows and a command to changes or a refusal."""

@@ -1,0 +1,385 @@
+"""The board as rules see it: loaded rows under the changes of the batch so far.
+
+Every lookup leaves a guard, so a rule cannot rest on something that the apply does not check.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from swarmboard.model import paths
+from swarmboard.model.batch import NEVER, Batch, Head, Take, Topic
+from swarmboard.model.results import Status
+from swarmboard.model.rows import NEXT, Record, Space, TaskRow
+from swarmboard.rules.command import SYSTEM, Caller
+
+#: Small spaces that most writes consult. A process caches each group whole, under one stamp.
+GROUPS = {
+    "setup": (Space.SCHEMA, Space.SUBSCRIPTION),
+    "holds": (Space.LOCK, Space.TURN, Space.TICKET),
+}
+_GROUP_OF = {space: group for group, spaces in GROUPS.items() for space in spaces}
+_UNSET: Any = object()
+_CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
+
+
+class Cached(Struct):
+    """A group of spaces as it stood at `revision`."""
+
+    tables: dict[str, dict[str, Record]]
+    stamp: int
+    revision: int
+    #: The group changes so often that a guard on its stamp would keep failing. Guard rows instead.
+    busy: bool = False
+
+
+class Source(Protocol):
+    """Where a draft's rows come from. They need not be one snapshot, as guards check them."""
+
+    def head(self) -> Head: ...
+    def records(self, space: str, keys: list[str]) -> Iterable[Record]: ...
+    def tasks(self, ids: list[str]) -> Iterable[TaskRow]: ...
+    def cached(self, group: str) -> Cached: ...
+    def under(
+        self, space: str, path: str, *, newer_than: int, after: str | None, limit: int
+    ) -> tuple[list[Record], int]:
+        """Records in key order, tombstones too, and the revision at which they were read."""
+
+    def tree(self, root: str) -> list[TaskRow]: ...
+    def ready_kinds(self) -> list[str]: ...
+    def expired(self, until: int, limit: int) -> list[tuple[str, str]]: ...
+    def version_at(self, key: str, revision: int) -> int: ...
+
+
+def state_of(row: Record | TaskRow | None) -> int:
+    """What a guard compares."""
+    if row is None:
+        return 0
+    return -row.version if type(row) is Record and row.value is None else row.version
+
+
+class Draft:
+    """A batch of commits in the making.
+
+    A `hopeful` draft assumes that callers' versions are right instead of loading the rows, and
+    leaves it to the guards. That makes the usual commit one round trip.
+    """
+
+    def __init__(self, source: Source, *, hopeful: bool) -> None:
+        self.source = source
+        self.hopeful = hopeful
+        self.by = SYSTEM
+        self.reason: str | None = None
+        #: What the commit read, as JSON, to be logged with it.
+        self.reads: str | None = None
+        #: The version of all that the current commit writes.
+        self.version = NEXT + 1
+        #: A rough count of the bytes to write.
+        self.size = 0
+        self._loaded: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._written: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._tables: dict[str, Mapping[str, Record]] = {}
+        self._cached: dict[str, Cached] = {}
+        self._guards: dict[tuple[str, str], tuple[int, int]] = {}
+        self._ranges: set[tuple[str, str, str, int]] = set()
+        self._oldest = NEVER
+        self._events: list[tuple[Any, ...]] = []
+        self._takes: list[Take] = []
+        self._undo: list[tuple[str, str, Any]] = []
+        self._first_event = 0
+        self._revisions = 0
+        self._positions = 0
+        self._stamp = 0
+
+    # One commit after another.
+
+    def begin(self, by: Caller) -> None:
+        if len(self._events) > self._first_event:
+            self._first_event = len(self._events)
+            self._revisions += 1
+            self.version += 1
+        self._undo.clear()
+        self.by = by
+        self.reason = self.reads = None
+
+    @property
+    def latest(self) -> int:
+        """The newest version so far: the current commit's, if it has an event."""
+        return self.version if len(self._events) > self._first_event else self.version - 1
+
+    def rollback(self) -> None:
+        """Forget the current commit's writes. Its guards stay, as the refusal rests on them."""
+        del self._events[self._first_event :]
+        while self._undo:
+            space, key, before = self._undo.pop()
+            self._tables.pop(space, None)
+            if before is _UNSET:
+                del self._written[space][key]
+            else:
+                self._written[space][key] = before
+
+    # Reading.
+
+    def preload(self, rows: Iterable[tuple[str, str]]) -> None:
+        """Load rows with one query per space."""
+        missing = defaultdict(list)
+        for space, key in rows:
+            if key not in self._loaded[space]:
+                missing[space].append(key)
+        for space, keys in missing.items():
+            found: dict[str, Any] = dict.fromkeys(keys)
+            if space == Space.TASK:
+                found.update((task.id, task) for task in self.source.tasks(keys))
+            else:
+                found.update((record.key, record) for record in self.source.records(space, keys))
+            self._loaded[space].update(found)
+
+    def get(self, space: str, key: str) -> Record | None:
+        """The record, unless it is absent or deleted."""
+        record = self.row(space, key)
+        return None if record is None or record.value is None else record
+
+    def row(self, space: str, key: str) -> Record | None:
+        """The record or its tombstone."""
+        return self._lookup(space, key)  # type: ignore[no-any-return]
+
+    def task(self, task_id: str) -> TaskRow | None:
+        return self._lookup(Space.TASK, task_id)  # type: ignore[no-any-return]
+
+    def tree(self, root: str) -> list[TaskRow]:
+        """The tasks that descend from a root. Each is guarded, so none posts a child unseen."""
+        stored = self.source.tree(root)
+        for task in stored:
+            self._loaded[Space.TASK].setdefault(task.id, task)
+            self._guard(Space.TASK, task.id, task.version, task.version)
+        written = {t.id: t for t in self._written[Space.TASK].values() if t.root == root}
+        return list(({task.id: task for task in stored} | written).values())
+
+    def is_written(self, space: str, key: str) -> bool:
+        return key in self._written[space]
+
+    def within(self, space: str, key: str, low: int, high: int) -> bool:
+        """Whether the row's state (see `Batch.guards`) is in the range."""
+        written = self._written[space]
+        if key in written:
+            return low <= state_of(written[key]) <= high
+        if self.hopeful and key not in self._loaded[space]:
+            self._guard(space, key, low, high)
+            return True
+        return low <= state_of(self._lookup(space, key)) <= high
+
+    def under(self, space: str, path: str) -> list[Record]:
+        """The records that a path covers, in a space without tombstones."""
+        records, revision = self.source.under(
+            space, path, newer_than=-NEXT, after=None, limit=NEVER
+        )
+        self._guard_range(space, path, revision)
+        found = {record.key: record for record in records}
+        found.update(row for row in self._written[space].items() if paths.covers(path, row[0]))
+        return [record for record in found.values() if record is not None]
+
+    def changed_under(self, space: str, path: str, since: int, limit: int) -> list[Record]:
+        """Some of the records under a path that were written or deleted after a revision."""
+        changed: list[Record] = []
+        revision = since
+        if not self.hopeful:
+            changed, revision = self.source.under(
+                space, path, newer_than=since, after=None, limit=limit
+            )
+        self._guard_range(space, path, revision)
+        written = self._written[space]
+        ours = [record for key, record in written.items() if record and paths.covers(path, key)]
+        return ours + [record for record in changed if record.key not in written]
+
+    def remembers(self, revision: int) -> bool:
+        """Whether the tombstones since this revision are all still there."""
+        if not self.hopeful and self.source.head().floor > revision:
+            return False
+        self._oldest = min(self._oldest, revision)
+        return True
+
+    def table(self, space: str) -> Mapping[str, Record]:
+        """A whole cached space. What matters in it must be looked up with the two methods below."""
+        table = self._tables.get(space)
+        if table is None:
+            table = self._group(space).tables[space]
+            if written := self._written[space]:
+                table = {key: record for key, record in {**table, **written}.items() if record}
+            self._tables[space] = table
+        return table
+
+    def covering(self, space: str, key: str) -> list[Record]:
+        """The records of a cached space whose paths cover the key."""
+        table = self.table(space)
+        if self._cached[_GROUP_OF[space]].busy:
+            for path in paths.covering(key):
+                self._guard_cached(space, path)
+        return [table[path] for path in paths.covering(key) if path in table] if table else []
+
+    def overlapping(self, space: str, path: str) -> list[Record]:
+        """The records of a cached space whose paths cover the path, or that it covers."""
+        inner = [
+            r for key, r in self.table(space).items() if key != path and paths.covers(path, key)
+        ]
+        if (group := self._group(space)).busy:
+            self._guard_range(space, path, group.revision)
+            for record in inner:
+                self._guard_cached(space, record.key)
+        return self.covering(space, path) + inner
+
+    # Writing.
+
+    def put(self, space: str, key: str, value: str | None, expires: int | None = None) -> None:
+        """Write a record, or with None its tombstone. The commit must emit an event."""
+        self._write(space, key, Record(key, self.version, value, expires, self.by.agent, NEXT))
+
+    def put_quietly(self, space: str, key: str, value: str, expires: int | None = None) -> int:
+        """Write bookkeeping, which takes no revision. Returns its version."""
+        self._stamp = self._stamp or -1 - (int.from_bytes(os.urandom(8)) >> 12)
+        self._write(space, key, Record(key, self._stamp, value, expires, self.by.agent, NEXT))
+        return self._stamp
+
+    def erase(self, space: str, key: str) -> None:
+        """Remove a record without a tombstone."""
+        self._write(space, key, None)
+
+    def put_task(self, task: TaskRow) -> None:
+        self._write(Space.TASK, task.id, task)
+
+    def next_position(self) -> int:
+        self._positions += 1
+        return NEXT + self._positions
+
+    def emit(
+        self, kind: str, key: str | None = None, value: str | None = None, task: str | None = None
+    ) -> None:
+        seq = len(self._events) - self._first_event
+        by = self.by
+        self._events.append(
+            (
+                self._revisions + 1,
+                seq,
+                kind,
+                key,
+                task or by.task,
+                by.agent,
+                value,
+                self.reason,
+                None if seq else self.reads,
+            )
+        )
+        self.size += 100 + len(value) if value else 100
+
+    def take(self, take: Take) -> int:
+        """Have the store claim tasks after the batch's commits. Returns an index into `taken`."""
+        self._takes.append(take)
+        return len(self._takes) - 1
+
+    # Handing over.
+
+    @property
+    def guarded(self) -> Iterable[tuple[str, str]]:
+        return self._guards
+
+    @property
+    def written_tasks(self) -> Iterable[str]:
+        return self._written[Space.TASK]
+
+    @property
+    def changed_groups(self) -> list[str]:
+        return [name for name, spaces in GROUPS.items() if any(map(self._written.get, spaces))]
+
+    def seal(self, horizon: int) -> Batch:
+        self.begin(SYSTEM)
+        for group in self.changed_groups:
+            self.put_quietly(Space.STAMP, group, "null")
+        batch = Batch(
+            guards=[(*row, *span) for row, span in self._guards.items()],
+            ranges=list(self._ranges),
+            oldest=self._oldest,
+            horizon=horizon,
+            records=[],
+            erased=[],
+            posted=[],
+            updated=[],
+            events=self._events,
+            takes=self._takes,
+            revisions=self._revisions,
+            positions=self._positions,
+            soonest=None,
+            topics=_CHANGE,
+        )
+        for space, rows in self._written.items():
+            if not rows:
+                continue
+            if space == Space.TASK:
+                self._seal_tasks(batch, rows.values())
+            else:
+                self._seal_records(batch, space, rows)
+            for row in rows.values():
+                if row is not None and row.expires is not None and row.expires > NEXT:
+                    batch.soonest = min(batch.soonest or NEVER, row.expires - NEXT)
+        return batch
+
+    def _seal_tasks(self, batch: Batch, tasks: Iterable[TaskRow]) -> None:
+        loaded = self._loaded[Space.TASK]
+        for task in tasks:
+            if task.position > NEXT:
+                batch.posted.append(task.dump(with_context=True))
+            else:
+                changed = task.context is not loaded[task.id].context
+                batch.updated.append(task.dump(with_context=changed))
+            if task.status is Status.PENDING and task.expires is None:
+                batch.topics |= _WORK
+
+    def _seal_records(self, batch: Batch, space: str, records: dict[str, Record | None]) -> None:
+        for key, record in records.items():
+            if record is not None:
+                row = (space, key, record.version, record.value, record.expires, record.agent)
+                batch.records.append(row)
+                continue
+            batch.erased.append((space, key))
+            if _GROUP_OF.get(space) == "holds":
+                batch.topics |= _RELEASE
+
+    def _write(self, space: str, key: str, row: Record | TaskRow | None) -> None:
+        written = self._written[space]
+        self._undo.append((space, key, written.get(key, _UNSET)))
+        written[key] = row
+        if space in _GROUP_OF:
+            self._tables.pop(space, None)
+
+    def _lookup(self, space: str, key: str) -> Any:
+        row = self._written[space].get(key, _UNSET)
+        if row is _UNSET:
+            loaded = self._loaded[space]
+            if key not in loaded:
+                self.preload([(space, key)])
+            row = loaded[key]
+            state = state_of(row)
+            self._guard(space, key, state, state)
+        return row
+
+    def _group(self, space: str) -> Cached:
+        name = _GROUP_OF[space]
+        if name not in self._cached:
+            group = self._cached[name] = self.source.cached(name)
+            if not group.busy:
+                self._guard(Space.STAMP, name, group.stamp, group.stamp)
+        return self._cached[name]
+
+    def _guard_cached(self, space: str, key: str) -> None:
+        state = state_of(self._group(space).tables[space].get(key))
+        self._guard(space, key, state, state)
+
+    def _guard(self, space: str, key: str, low: int, high: int) -> None:
+        span = self._guards.setdefault((space, key), (low, high))
+        if span[0] < low or span[1] > high:
+            self._guards[space, key] = (max(span[0], low), min(span[1], high))
+
+    def _guard_range(self, space: str, path: str, revision: int) -> None:
+        self._ranges.add((space, path, paths.successor(path), revision))
+        self._ranges.add((space, *paths.below(path), revision))

@@ -1,0 +1,101 @@
+"""JSON Schemas on paths, enforced on the value that a write leaves."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from msgspec import Raw
+
+from swarmboard.model.batch import NEVER
+from swarmboard.model.errors import Invalid
+from swarmboard.model.rows import Record, Space
+from swarmboard.model.values import NULL, decode, pointer, text_of
+from swarmboard.rules import holds
+from swarmboard.rules.command import Command
+from swarmboard.rules.draft import Draft
+
+NAMED_MISFITS = 10
+_MESSAGE_LENGTH = 300
+
+
+@lru_cache(maxsize=1024)
+def validator(schema: str) -> Any:
+    import jsonschema_rs  # slow to import, and most boards have no schema
+
+    document = decode(schema)
+    if not isinstance(document, dict | bool):
+        raise Invalid("A schema must be a JSON Schema object or a pydantic model.")
+    try:
+        return jsonschema_rs.validator_for(document, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise Invalid(f"The schema is not valid: {_clip(str(error).splitlines()[0])}") from None
+
+
+def misfit(schema: str, value: str) -> tuple[str, str] | None:
+    """The field at which a value breaks a schema, and how."""
+    instance = decode(value)
+    try:
+        if validator(schema).is_valid(instance):
+            return None
+        error = next(validator(schema).iter_errors(instance))
+    except ValueError as fault:
+        return "", _clip(str(fault))
+    place = list(error.instance_path)
+    if missing := getattr(error.kind, "property", None):
+        place.append(missing)
+    field = pointer(place)
+    return field, f"{f'at {field}: ' if field else ''}{_clip(error.message)}"
+
+
+def _clip(message: str) -> str:
+    """Keep both ends: the library starts with the value and ends with what is wrong."""
+    half = _MESSAGE_LENGTH // 2
+    return message if len(message) <= _MESSAGE_LENGTH else f"{message[:half]}…{message[-half:]}"
+
+
+def check_fits(draft: Draft, key: str, value: str) -> None:
+    for schema in draft.covering(Space.SCHEMA, key):
+        if found := misfit(schema.value or "true", value):
+            field, fault = found
+            raise Invalid(
+                f"The value of {key!r} breaks the schema on {schema.key!r}: {fault}",
+                key=key,
+                field=field,
+            )
+
+
+def check_entries_fit(path: str, schema: str, entries: Iterable[Record]) -> None:
+    """Refuse a schema that any of these records break, naming the first few."""
+    faults = ((e.key, found) for e in entries if e.value and (found := misfit(schema, e.value)))
+    if named := list(islice(faults, NAMED_MISFITS + 1)):
+        listed = "; ".join(f"{key!r} ({fault})" for key, (_, fault) in named[:NAMED_MISFITS])
+        more = "; and more" if len(named) > NAMED_MISFITS else ""
+        raise Invalid(
+            f"The schema was not set on {path!r}, as entries break it: {listed}{more}.",
+            key=named[0][0],
+            field=named[0][1][0],
+        )
+
+
+class InstallSchema(Command[None]):
+    """The commit of a schema whose path's entries were checked as of `checked_at`."""
+
+    path: str
+    schema: Raw
+    checked_at: int
+
+    def decide(self, draft: Draft) -> None:
+        schema = None if self.schema == NULL else text_of(self.schema)
+        old: Record | None = draft.table(Space.SCHEMA).get(self.path)
+        if schema == (old.value if old else None):
+            return
+        holds.check_all_unlocked(draft, self.path)
+        if schema is None:
+            draft.erase(Space.SCHEMA, self.path)
+            draft.emit("schema.removed", self.path)
+            return
+        changed = draft.changed_under(Space.ENTRY, self.path, self.checked_at, NEVER)
+        check_entries_fit(self.path, schema, changed)
+        draft.put(Space.SCHEMA, self.path, schema)
+        draft.emit("schema.set", self.path, schema)
