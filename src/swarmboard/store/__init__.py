@@ -1,0 +1,1 @@
+"""Databases. A store reads rows and applies batches whose guards hold; it knows no rules."""

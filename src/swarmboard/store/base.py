@@ -1,0 +1,84 @@
+"""What every store does.
+
+SQL above the stores is written once, in the part of PostgreSQL's dialect that SQLite's store can
+translate: tables are `swarmboard.name`, `$1` is the board, a list is matched with `= ANY($n)`, and
+`greatest` and `least` work.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Protocol
+
+from swarmboard.model.batch import Applied, Batch, Head
+from swarmboard.model.errors import Invalid, NotFound
+
+Rows = list[tuple[Any, ...]]
+#: SQL, and its parameters from `$2` on.
+Statement = tuple[str, Sequence[Any]]
+#: The board's time, inside `Store.run`.
+NOW = "(SELECT time FROM swarmboard.boards WHERE id = $1)"
+
+
+class Hints(Protocol):
+    """Tells one thread that a board may have changed. Hints can be late, lost or false."""
+
+    def wait(self, topics: int, timeout: float) -> Head | None:
+        """Return after a hint or the timeout, with the board's head if the hint carried it."""
+
+    def interrupt(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Store(ABC):
+    #: Whether a read of one row is quick enough for an event loop.
+    is_local = False
+
+    @abstractmethod
+    def open_board(self, name: str, *, create: bool) -> int:
+        """The id of the board with this name. Ids are never used again."""
+
+    @abstractmethod
+    def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
+        """Durable rows, and the head in the same snapshot. The first column is never NULL."""
+
+    @abstractmethod
+    def apply(self, board: int, batch: Batch) -> Applied:
+        """Check the guards, write and take, atomically and durably. One call at a time."""
+
+    @abstractmethod
+    def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
+        """Run statements as one durable transaction under the board's lock, at its time `NOW`.
+
+        This is for upkeep that takes no revision. After a lost reply they run again.
+        """
+
+    @abstractmethod
+    def hints(self, board: int) -> Hints: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
+        return nullcontext()
+
+
+def check_format(found: int, supported: int, where: str) -> None:
+    if found > supported:
+        raise Invalid(
+            f"{where} has format version {found}, and this Swarmboard knows up to {supported}. "
+            "Upgrade Swarmboard. Nothing was changed."
+        )
+
+
+def no_such_board(name: str) -> NotFound:
+    return NotFound(f"There is no board named {name!r} in this database.")
+
+
+def board_dropped() -> NotFound:
+    return NotFound("This board has been dropped. Connect again to start a new one.")
+
+
+def closed() -> Invalid:
+    return Invalid("This board has been closed.")

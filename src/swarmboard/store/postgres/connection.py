@@ -1,0 +1,155 @@
+"""One connection, driven through libpq directly: that costs less, and every wait has a deadline."""
+
+import os
+import re
+import selectors
+import time
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import psycopg
+from psycopg import pq
+from psycopg.adapt import Transformer
+from psycopg.pq.abc import PGresult
+
+from swarmboard.store.base import Rows
+from swarmboard.store.postgres.routines import PLANNER
+
+_PREPARED_LIMIT = 200
+_FAILED = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
+_DEFAULTS = {
+    "fallback_application_name": "swarmboard",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+}
+_SESSION = {"default_transaction_isolation": "'read committed'", **PLANNER}
+_dump = msgspec.json.Encoder().encode
+
+
+class Connection:
+    _pid: int | None = None
+
+    def __init__(self, settings: dict[str, Any], timeout: float) -> None:
+        self._timeout = timeout
+        options = {"connect_timeout": max(2, round(timeout)), **_DEFAULTS, **settings}
+        self._psycopg = psycopg.connect(**options | {"client_encoding": "utf8"}, autocommit=True)
+        self._pid = os.getpid()
+        self._pq = self._psycopg.pgconn
+        self._transformer = Transformer(self._psycopg)
+        self._prepared: dict[str, bytes] = {}
+        self._selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
+        self._selector.register(self._pq.socket, selectors.EVENT_READ)
+        try:
+            # A pooler makes up the process id. Behind one, nothing may rest on the session.
+            self.is_pooled = self.script("SELECT pg_backend_pid()")[0][0][0] != self._pq.backend_pid
+            if not self.is_pooled:
+                self.script(";".join(f"SET {name} = {value}" for name, value in _SESSION.items()))
+        except BaseException:
+            self.close()
+            raise
+
+    def query(self, sql: str, params: Sequence[bytes | None]) -> Rows:
+        name = self._prepared.get(sql)
+        if name is None and not self.is_pooled and len(self._prepared) < _PREPARED_LIMIT:
+            name = b"swarmboard_%d" % len(self._prepared)
+            self._pq.send_prepare(name, sql.encode())
+            self._results()
+            self._prepared[sql] = name
+        if name is None:
+            self._pq.send_query_params(sql.encode(), params, result_format=pq.Format.BINARY)
+        else:
+            self._pq.send_query_prepared(name, params, result_format=pq.Format.BINARY)
+        return self._rows(self._results()[0])
+
+    def script(self, sql: str) -> list[Rows]:
+        """Run statements as one message, and so as one transaction."""
+        self._pq.send_query(sql.encode())
+        return [self._rows(result) for result in self._results()]
+
+    def inlined(self, sql: str, params: Sequence[bytes | None]) -> str:
+        """A statement for `script`, with its parameters quoted by libpq."""
+        quote = pq.Escaping(self._pq).escape_literal
+        literals = ["NULL" if param is None else quote(param).decode() for param in params]
+        return re.sub(r"\$(\d+)", lambda number: literals[int(number[1]) - 1], sql)
+
+    def notifications(self) -> list[bytes]:
+        """The payloads that have arrived."""
+        self._pq.consume_input()
+        return [notification.extra for notification in iter(self._pq.notifies, None)]
+
+    def fileno(self) -> int:
+        return self._pq.socket
+
+    @property
+    def was_dropped(self) -> bool:
+        """An idle connection has something to read only if the server has ended it."""
+        return bool(self._selector.select(0))
+
+    def close(self) -> None:
+        self._psycopg.close()
+
+    def __del__(self) -> None:
+        # In a forked child, closing would end the parent's session.
+        if self._pid == os.getpid():
+            self.close()
+
+    def _results(self) -> list[PGresult]:
+        deadline = time.monotonic() + self._timeout
+        if self._pq.flush():
+            self._selector.modify(self._pq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            while self._pq.flush():
+                self._wait(deadline)
+            self._selector.modify(self._pq.socket, selectors.EVENT_READ)
+        results: list[PGresult] = []
+        while True:
+            while self._pq.is_busy():
+                self._wait(deadline)
+            result = self._pq.get_result()
+            if result is None:
+                break
+            results.append(result)
+        for result in results:
+            if result.status in _FAILED:
+                raise psycopg.errors.error_from_result(result)
+        return results
+
+    def _wait(self, deadline: float) -> None:
+        if not self._selector.select(deadline - time.monotonic()):
+            raise psycopg.OperationalError(f"the server did not answer within {self._timeout:g} s")
+        self._pq.consume_input()
+
+    def _rows(self, result: PGresult) -> Rows:
+        if not result.ntuples:
+            return []
+        self._transformer.set_pgresult(result)
+        return self._transformer.load_rows(0, result.ntuples, tuple)
+
+
+def parameter(value: Any) -> bytes | None:
+    if value is None:
+        return None
+    return array(value) if type(value) is list else str(value).encode()
+
+
+def columns(rows: Iterable[Sequence[Any]]) -> bytes | None:
+    """Rows as one array that holds a column after another."""
+    return array(list(chain.from_iterable(zip(*rows, strict=True)))) if rows else None
+
+
+def array(values: list[Any]) -> bytes:
+    """An array literal. JSON is one already, but for its brackets and its escapes of controls."""
+    body = _dump(values)
+    if b"\\" in body and b"\\" in body.replace(b"\\\\", b"").replace(b'\\"', b""):
+        return ("{" + ",".join(map(_element, values)) + "}").encode()
+    return b"{%b}" % memoryview(body)[1:-1]
+
+
+def _element(value: Any) -> str:
+    return (
+        "NULL"
+        if value is None
+        else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
+    )

@@ -1,0 +1,285 @@
+"""The PostgreSQL store. Every call is one round trip, made again if the connection fails."""
+
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from swarmboard.model.batch import Applied, Batch, Head
+from swarmboard.model.errors import (
+    Denied,
+    Error,
+    Invalid,
+    NotFound,
+    OutcomeUnknown,
+    Rewound,
+    Unavailable,
+)
+from swarmboard.model.rows import TaskRow
+from swarmboard.model.values import decode
+from swarmboard.store import base
+from swarmboard.store.base import Hints, Rows, Statement, Store
+from swarmboard.store.forks import ForkAware
+from swarmboard.store.polling import Poller
+from swarmboard.store.pool import Pool
+from swarmboard.store.postgres import migrations
+from swarmboard.store.postgres.connection import Connection, array, columns, parameter
+from swarmboard.store.postgres.listener import Listener
+from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
+
+T = TypeVar("T")
+
+_CONNECTIONS = 6
+# A mistyped address should fail soon, so the first connection gets less patience than later ones.
+_FIRST_PATIENCE = 3
+# Classes of SQLSTATE: connection, read-only (a standby), rollback, resources, lock, operator, I/O.
+_PASSING = ("08", "25", "40", "53", "55", "57", "58")
+_REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
+_APPLY = f"CALL swarmboard.apply({', '.join(f'${n}' for n in range(1, 20))}, NULL)"
+_HEAD = f"""
+SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
+    releases), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
+"""
+# Behind a pooler the server may have crashed since the read, and used its revision again.
+_FENCE = """
+SELECT revision >= $2 AND NOT EXISTS (
+    SELECT FROM swarmboard.log WHERE board = $1 AND revision = $2 AND time > $3
+), swarmboard.flush() IS NULL FROM swarmboard.boards WHERE id = $1
+"""
+_BEGIN_UPKEEP = [
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+    *(f"SET LOCAL {name} = {value}" for name, value in PLANNER.items()),
+    f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, $1), swarmboard.flush()",
+    f"UPDATE swarmboard.boards SET time = {BOARD_TIME} WHERE id = $1 RETURNING id",
+]
+_FIND_BOARD = "SELECT id FROM swarmboard.boards WHERE name = $1"
+_ADD_BOARD = "INSERT INTO swarmboard.boards (name) VALUES ($1) ON CONFLICT DO NOTHING"
+
+
+class PostgresStore(Store, ForkAware):
+    def __init__(self, url: str, *, create: bool, timeout: float) -> None:
+        try:
+            self._settings: dict[str, Any] = conninfo_to_dict(url)
+        except (psycopg.Error, ValueError):
+            self._settings = {}
+        # With an unescaped @ or / in a password, its parts land in fields that errors repeat.
+        if (not self._settings and url != "postgresql://") or not _is_well_formed(url):
+            raise Invalid(
+                "The PostgreSQL URL is not valid. It reads postgresql://user:password@host:port/"
+                "database, with special characters in the password percent-encoded."
+            )
+        self._timeout = timeout
+        self._closed = False
+        self._is_pooled = False
+        #: For each board, the newest revision known to be on disk.
+        self._durable: dict[int, int] = {}
+        self._abandoned: list[Pool[Connection]] = []
+        self._start()
+        ForkAware.__init__(self)
+        try:
+            self._retrying(lambda c: self._prepare(c, create=create), min(timeout, _FIRST_PATIENCE))
+        except BaseException:
+            self.close()
+            raise
+
+    def open_board(self, name: str, *, create: bool) -> int:
+        def find_or_add(connection: Connection) -> Rows:
+            found = connection.query(_FIND_BOARD, [name.encode()])
+            if found or not create:
+                return found
+            script = f"{_ADD_BOARD}; SELECT swarmboard.flush(); {_FIND_BOARD}"
+            return connection.script(connection.inlined(script, [name.encode()]))[-1]
+
+        found = self._retrying(find_or_add, self._timeout)
+        if not found:
+            raise base.no_such_board(name)
+        return int(found[0][0])
+
+    def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
+        bound = [b"%d" % board, *map(parameter, params)]
+
+        def read_durably(connection: Connection) -> tuple[Head, Rows]:
+            durable = self._durable.get(board, 0)
+            rows = connection.query(_with_head(sql), bound)
+            if not rows:
+                raise base.board_dropped()
+            head = Head(*decode(rows[0][0]))
+            _check_not_rewound(head, durable)
+            if head.revision > self._durable.get(board, 0):
+                fence = [bound[0], b"%d" % head.revision, b"%d" % head.time]
+                if connection.query(_FENCE, fence) != [(True, False)]:
+                    raise psycopg.OperationalError("the server restarted during a read")
+                self._note_durable(board, head)
+            return head, [row[1:] for row in rows] if sql and rows[0][1] is not None else []
+
+        return self._retrying(read_durably, self._timeout)
+
+    def apply(self, board: int, batch: Batch) -> Applied:
+        self._serial += 1
+        durable = self._durable.get(board, 0)
+        numbers = (board, self._writer, self._serial, 0, durable, batch.oldest, batch.horizon)
+        takes = [(array(t.kinds).decode(), t.limit, t.lease, t.agent) for t in batch.takes]
+        tables = (batch.guards, batch.ranges, batch.records, batch.erased, batch.posted)
+        params = [
+            *map(parameter, (*numbers, batch.revisions, batch.positions, batch.soonest)),
+            b"%d" % batch.topics,
+            *map(columns, (*tables, batch.updated, batch.events, takes)),
+        ]
+        sent = 0
+
+        def send(connection: Connection) -> Any:
+            nonlocal sent
+            params[3] = b"1" if sent else b"0"
+            sent += 1
+            try:
+                return connection.query(_APPLY, params)[0][0]
+            except psycopg.errors.UniqueViolation:
+                return ""  # a task's id exists already
+
+        try:
+            reply = self._retrying(send, self._timeout)
+        except Unavailable as error:
+            if sent and (batch.writes or batch.takes):
+                reason = str(error).removesuffix(" Nothing was written.")
+                raise OutcomeUnknown(f"{reason} The commit may or may not have landed.") from None
+            raise
+        if reply is None:
+            raise base.board_dropped()
+        if not reply:
+            return Applied("stale", self.read(board, "", ())[0])
+        state, counters, first, when, taken = decode(reply)
+        head = Head(*counters)
+        _check_not_rewound(head, durable)
+        if state == "done":
+            self._note_durable(board, head)
+        return Applied(state, head, first, when, [_in_claim_order(rows) for rows in taken])
+
+    def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
+        def run_all(connection: Connection) -> list[Rows]:
+            script = (
+                connection.inlined(sql, [parameter(each) for each in (board, *params)])
+                for sql, params in (*((sql, ()) for sql in _BEGIN_UPKEEP), *statements)
+            )
+            return connection.script(";\n".join(script))[len(_BEGIN_UPKEEP) - 1 :]
+
+        ticked, *results = self._retrying(run_all, self._timeout)
+        if not ticked:
+            raise base.board_dropped()
+        return results
+
+    def hints(self, board: int) -> Hints:
+        if self._is_pooled:
+            return Poller(lambda: self.read(board, "", ())[0].changes, fastest=0.005, slowest=0.1)
+        return Listener(self._connect, board)
+
+    def close(self) -> None:
+        self._closed = True
+        for slot in self._pool.slots:
+            slot.close()
+
+    def after_fork_in_child(self) -> None:
+        self._abandoned.append(self._pool)
+        self._start()
+
+    def _start(self) -> None:
+        self._pool = Pool(self._connect, _CONNECTIONS)
+        # With a serial number per batch, this names the receipt that a resend looks for.
+        self._writer = int.from_bytes(os.urandom(8)) >> 1
+        self._serial = 0
+
+    def _connect(self) -> Connection:
+        # A third of the patience, so that a connection that hangs leaves time for another.
+        return Connection(self._settings, max(self._timeout / 3, min(self._timeout, 1)))
+
+    def _prepare(self, connection: Connection, *, create: bool) -> None:
+        self._is_pooled = connection.is_pooled
+        tables, encoding = connection.script(f"{migrations.HAS_TABLES}; SHOW server_encoding")
+        if encoding[0][0] not in ("UTF8", "SQL_ASCII"):
+            raise Invalid(f"The database's encoding is {encoding[0][0]}. A board needs UTF8.")
+        if not tables and not create:
+            raise NotFound("This database holds no board.")
+        version = 0
+        if tables:
+            version = connection.script("SELECT version FROM swarmboard.format")[0][0][0]
+        base.check_format(version, len(migrations.MIGRATIONS), "The database")
+        if version < len(migrations.MIGRATIONS):
+            try:
+                connection.script(migrations.migration_script())
+            except psycopg.errors.InsufficientPrivilege as error:
+                raise Denied(
+                    f"This role cannot create or migrate Swarmboard's tables ({self._said(error)}). "
+                    "Connect once as one that can, then grant this one the schema `swarmboard`."
+                ) from None
+
+    def _note_durable(self, board: int, head: Head) -> None:
+        # Threads may race here and leave a lower number, which costs a flush and no more.
+        self._durable[board] = max(self._durable.get(board, 0), head.revision)
+
+    def _retrying(self, call: Callable[[Connection], T], patience: float) -> T:
+        deadline = time.monotonic() + patience
+        pause = 0.005
+        while True:
+            slot = self._pool.pick()
+            with slot.lock:
+                try:
+                    if self._closed:
+                        raise base.closed()
+                    if slot.connection is not None and slot.connection.was_dropped:
+                        slot.disconnect()
+                    return call(slot.open())
+                except BaseException as error:
+                    # It may be in the middle of a statement.
+                    slot.disconnect()
+                    if not isinstance(error, psycopg.Error):
+                        raise
+                    failure = self._explained(error)
+            left = deadline - time.monotonic()
+            if left <= 0 or not isinstance(failure, Unavailable) or failure.permanent:
+                raise failure
+            time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1)))
+            pause = min(pause * 2, 0.5)
+
+    def _explained(self, error: psycopg.Error) -> Error:
+        said, state = self._said(error), error.sqlstate
+        if state == "42501" or (state is None and _REFUSED_LOGIN.search(said)):
+            return Denied(f"PostgreSQL refused: {said}.")
+        if state is None and re.search(r"database .* does not exist", said):
+            return NotFound(f"PostgreSQL refused: {said}. Create the database first.")
+        return Unavailable(
+            f"PostgreSQL cannot be used: {said}. Nothing was written.",
+            permanent=state is not None and not state.startswith(_PASSING),
+        )
+
+    def _said(self, error: psycopg.Error) -> str:
+        said = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+        password = self._settings.get("password")
+        return said.replace(password, "***") if password else said
+
+
+def _is_well_formed(url: str) -> bool:
+    address, _, rest = url.removeprefix("postgresql://").partition("/")
+    return address.count("@") <= 1 and ("@" in address or "@" not in rest.partition("?")[0])
+
+
+@lru_cache(maxsize=512)
+def _with_head(sql: str) -> str:
+    # A nested loop over one outer row keeps the inner query's order.
+    return f"SELECT head, q.* FROM ({_HEAD}) AS h LEFT JOIN ({sql}) AS q ON true" if sql else _HEAD
+
+
+def _in_claim_order(rows: list[list[Any]]) -> list[TaskRow]:
+    return sorted(map(TaskRow.load, rows), key=lambda task: (-task.priority, task.position))
+
+
+def _check_not_rewound(head: Head, durable: int) -> None:
+    if head.revision < durable:
+        raise Rewound(
+            f"The board went back from revision {durable} to {head.revision}: commits were lost, "
+            "as in a failover to an asynchronous replica. Check the board, then connect again."
+        )

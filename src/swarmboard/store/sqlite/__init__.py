@@ -1,0 +1,1 @@
+"""A board in a SQLite file, for the processes of one machine."""

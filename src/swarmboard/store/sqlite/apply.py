@@ -1,0 +1,191 @@
+"""Applies a batch, inside a write transaction."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import apsw
+
+from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
+from swarmboard.model.rows import NEXT, TASK_COLUMNS, TaskRow
+from swarmboard.store.base import board_dropped
+from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
+from swarmboard.store.tables import FIRST_EXPIRY
+
+# Each statement releases the GIL, and a busy thread may keep it for 5 ms while the file is locked.
+# So rows go in by the hundred, as VALUES lists of a few lengths that stay in the statement cache.
+_CHUNKS = (256, 64, 16)
+_FEW = 16
+_WORK, _RELEASE = int(Topic.WORK), int(Topic.RELEASE)
+
+
+def _revision(column: str) -> str:
+    return f"iif({column} > {NEXT}, {column} - {NEXT} + ?2, {column})"
+
+
+def _expiry(column: str, kept: str) -> str:
+    return f"iif({column} > {NEXT}, {column} - {NEXT} + ?3, {column} > 0, {kept})"
+
+
+# In these, ?1 is the board, ?2 its revision, ?3 the time and ?4 its count of positions.
+_FAILED_GUARD = """
+SELECT 1 FROM {rows} WHERE coalesce(iif(column1 = 'task',
+    (SELECT version FROM swarmboard_task_rows WHERE board = ?1 AND id = column2),
+    (SELECT iif(value IS NULL, -version, version) FROM swarmboard_records
+        WHERE board = ?1 AND space = column1 AND key = column2)
+), 0) NOT BETWEEN column3 AND column4 LIMIT 1
+"""
+_FAILED_RANGE = """
+SELECT 1 FROM {rows} WHERE column4 < ?2 AND EXISTS (
+    SELECT 1 FROM swarmboard_records
+    WHERE board = ?1 AND space = column1 AND key >= column2 AND key < column3 AND version > column4
+) LIMIT 1
+"""
+_KEPT_EXPIRY = """(SELECT expires FROM swarmboard_records
+    WHERE board = ?1 AND space = column1 AND key = column2)"""
+_PUT_RECORDS = f"""
+INSERT OR FAIL INTO swarmboard_records (board, space, key, version, value, expires, agent, time)
+SELECT ?1, column1, column2, {_revision("column3")}, column4,
+    {_expiry("column5", _KEPT_EXPIRY)}, column6, ?3
+FROM {{rows}} WHERE true
+ON CONFLICT DO UPDATE SET
+    version = excluded.version, value = excluded.value, agent = excluded.agent, time = excluded.time,
+    expires = excluded.expires
+"""
+_ERASE_RECORDS = """
+DELETE FROM swarmboard_records WHERE rowid IN (
+    SELECT r.rowid FROM {rows} CROSS JOIN swarmboard_records r
+    WHERE board = ?1 AND space = column1 AND key = column2
+)
+"""
+_POST_TASKS = f"""
+INSERT OR FAIL INTO swarmboard_task_rows (board, {TASK_COLUMNS})
+SELECT ?1, column1, column2, column3, column4, column5 - {NEXT} + ?4, {_revision("column6")},
+    {_revision("column7")}, {_expiry("column8", "NULL")}, column9, column10, column11, column12,
+    column13, column14, column15, ?3, ?3
+FROM {{rows}}
+"""
+_UPDATE_TASKS = f"""
+UPDATE OR FAIL swarmboard_task_rows AS t SET
+    kind = column2, status = column3, version = {_revision("column6")},
+    claim = {_revision("column7")}, expires = {_expiry("column8", "expires")}, agent = column9,
+    attempts = column10, gate = column11, context = coalesce(column13, context), result = column14,
+    detail = column15, updated = iif(column6 > {NEXT}, ?3, updated)
+FROM {{rows}} WHERE t.board = ?1 AND t.id = column1
+"""
+_LOG_EVENTS = """
+INSERT OR FAIL INTO swarmboard_log
+    (board, revision, seq, type, key, task, agent, value, reason, reads, time)
+SELECT ?1, ?2 + column1, column2, column3, column4, column5, column6, column7, column8, column9, ?3
+FROM {rows}
+"""
+_HEAD = f"""
+SELECT revision, floor, {BOARD_TIME}, alarm, changes, work, releases, positions
+FROM swarmboard_boards WHERE id = ?
+"""
+_SAVE_HEAD = """
+UPDATE swarmboard_boards
+SET revision = ?, time = ?, alarm = ?, changes = ?, work = ?, releases = ?, positions = ? WHERE id = ?
+"""
+_PICK = """
+SELECT -priority, position, rowid FROM swarmboard_task_rows INDEXED BY swarmboard_tasks_ready
+WHERE board = ? AND kind = ? AND status = 'PENDING' AND expires IS NULL
+ORDER BY priority DESC, position LIMIT ?
+"""
+_CLAIM = """
+UPDATE OR FAIL swarmboard_task_rows
+SET status = 'RUNNING', version = ?2, claim = ?2, expires = ?3 + ?4, agent = ?5,
+    attempts = attempts + 1, updated = ?3
+WHERE rowid IN (SELECT value FROM json_each(?1)) AND gate = 0
+"""
+_PICKED = f"""
+SELECT {TASK_COLUMNS} FROM swarmboard_task_rows WHERE rowid IN (SELECT value FROM json_each(?))
+"""
+
+
+def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
+    found = cursor.execute(_HEAD, (board,)).fetchall()
+    if not found:
+        raise board_dropped()
+    base, floor, now, old_alarm, changes, work, releases, positions = found[0]
+    alarm, revision, state, taken = old_alarm, base, "done", []
+    fixed = (board, base, now, positions)
+    horizon = min(now, batch.horizon)
+    if alarm <= horizon:
+        alarm = cursor.execute(translate(FIRST_EXPIRY), (board,)).get or NEVER
+    rearmed = alarm
+    if alarm <= horizon:
+        state = "overdue"
+    elif (
+        floor > batch.oldest
+        or _each(cursor, _FAILED_GUARD, fixed, batch.guards)
+        or _each(cursor, _FAILED_RANGE, fixed, batch.ranges)
+    ):
+        state = "stale"
+    else:
+        _each(cursor, _PUT_RECORDS, fixed, batch.records)
+        _each(cursor, _ERASE_RECORDS, fixed, batch.erased)
+        _each(cursor, _POST_TASKS, fixed, batch.posted)
+        _each(cursor, _UPDATE_TASKS, fixed, batch.updated)
+        _each(cursor, _LOG_EVENTS, fixed, batch.events)
+        revision += batch.revisions
+        positions += batch.positions
+        if batch.soonest is not None:
+            alarm = min(alarm, now + batch.soonest)
+        for take in batch.takes:
+            taken.append(_take(cursor, board, take, revision + 1, now))
+            if any(not task.gate for task in taken[-1]):
+                revision += 1
+                alarm = min(alarm, now + take.lease)
+    wrote = state == "done" and (batch.writes or revision > base)
+    if wrote:
+        changes += 1
+        work += bool(batch.topics & _WORK) or alarm < rearmed
+        releases += bool(batch.topics & _RELEASE)
+    if wrote or old_alarm <= horizon:
+        cursor.execute(
+            _SAVE_HEAD, (revision, now, alarm, changes, work, releases, positions, board)
+        )
+    head = Head(revision, floor, now, now, alarm, changes, work, releases)
+    return Applied(state, head, base, now, taken)  # type: ignore[arg-type]
+
+
+def _take(cursor: apsw.Cursor, board: int, take: Take, revision: int, now: int) -> list[TaskRow]:
+    ready: list[Any] = []
+    for kind in take.kinds:
+        ready += cursor.execute(_PICK, (board, kind, take.limit)).fetchall()
+    if not ready:
+        return []
+    picked = str([rowid for _, _, rowid in sorted(ready)[: take.limit]])
+    cursor.execute(_CLAIM, (picked, revision, now, take.lease, take.agent))
+    tasks = [TaskRow.load(row) for row in cursor.execute(_PICKED, (picked,))]
+    tasks.sort(key=lambda task: (-task.priority, task.position))
+    claimed = (task for task in tasks if not task.gate)
+    events = [
+        (0, seq, "task.claimed", None, task.id, take.agent, None, None, None)
+        for seq, task in enumerate(claimed)
+    ]
+    _each(cursor, _LOG_EVENTS, (board, revision, now, 0), events)
+    return tasks
+
+
+def _each(
+    cursor: apsw.Cursor, sql: str, fixed: tuple[int, ...], rows: Sequence[tuple[Any, ...]]
+) -> bool:
+    """Run a statement over rows. Returns whether it selected any."""
+    done = 0
+    while left := len(rows) - done:
+        count = left if left <= _FEW else next(size for size in _CHUNKS if size <= left)
+        values = (*fixed, *chain.from_iterable(rows[done : done + count]))
+        if cursor.execute(_over_values(sql, len(rows[0]), count), values).fetchall():
+            return True
+        done += count
+    return False
+
+
+@cache
+def _over_values(sql: str, width: int, count: int) -> str:
+    row = f"({','.join('?' * width)})"
+    # Naming ?4 first makes the plain placeholders count on from 5.
+    return "WITH fixed AS (SELECT ?4) " + sql.format(rows=f"(VALUES {','.join([row] * count)})")

@@ -1,0 +1,319 @@
+"""The SQLite store: one connection that writes, and a few that read."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+
+from swarmboard.model.batch import Applied, Batch, Head
+from swarmboard.model.errors import Error, Invalid, NotFound, OutcomeUnknown, Unavailable
+from swarmboard.model.values import dumps
+from swarmboard.store import base
+from swarmboard.store.base import Hints, Rows, Statement, Store
+from swarmboard.store.forks import ForkAware
+from swarmboard.store.polling import Poller
+from swarmboard.store.pool import Pool, Slot
+from swarmboard.store.sqlite import migrations
+from swarmboard.store.sqlite.apply import apply
+from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
+from swarmboard.store.sqlite.file_lock import FileLock
+from swarmboard.store.sqlite.mounts import network_file_system
+
+T = TypeVar("T")
+
+MEMORY = ":memory:"
+_READERS = 8
+# `secure_delete` zeroes old values as they go, so that a purge leaves none in free pages.
+_SETTINGS = """
+PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
+PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864;
+"""
+_HEAD = f"""
+SELECT revision, floor, time, {BOARD_TIME}, alarm, changes, work, releases
+FROM swarmboard_boards WHERE id = ?
+"""
+_TICK = f"UPDATE swarmboard_boards SET time = {BOARD_TIME} WHERE id = ? RETURNING id"
+
+
+class SqliteStore(Store, ForkAware):
+    is_local = True
+
+    def __init__(self, location: str, *, create: bool, timeout: float) -> None:
+        self._in_memory = location == MEMORY
+        self._timeout = timeout
+        self._identity: tuple[int, int] | None = None
+        self._file_lock: FileLock | None = None
+        self._holds_file_lock = False
+        self._writing = threading.RLock()
+        self._writer = Slot(self._connect)
+        self._poller = Slot(self._connect)
+        self._readers = Pool(self._connect, _READERS)
+        if self._in_memory:
+            self._readers = Pool(self._connect, 1)
+            self._writer = self._poller = self._readers.slots[0]
+        self.path = location
+        ForkAware.__init__(self)
+        try:
+            if not self._in_memory:
+                self.path = _checked_path(location, create=create)
+            self._prepare(create=create)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, apsw.Error | OSError):
+                raise self._explained(error) from None
+            raise
+
+    def open_board(self, name: str, *, create: bool) -> int:
+        def find(cursor: apsw.Cursor) -> Any:
+            return cursor.execute("SELECT id FROM swarmboard_boards WHERE name = ?", (name,)).get
+
+        def add(cursor: apsw.Cursor) -> Any:
+            sql = "INSERT INTO swarmboard_boards (name) VALUES (?) RETURNING id"
+            return find(cursor) or cursor.execute(sql, (name,)).get
+
+        board = self._reading(self._readers.pick(), find)
+        if board is None and not create:
+            raise base.no_such_board(name)
+        return int(board or self._transact(add))
+
+    def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
+        def query(cursor: apsw.Cursor) -> tuple[Head, Rows]:
+            rows: Rows = []
+            head = None
+            # While this statement is open, the one inside it shares its snapshot.
+            for columns in cursor.execute(_HEAD, (board,)):
+                head = Head(*columns)
+                if sql:
+                    rows = cursor.connection.execute(
+                        translate(sql), _bound(board, params)
+                    ).fetchall()
+            if head is None:
+                raise base.board_dropped()
+            return head, rows
+
+        return self._reading(self._readers.pick(), query)
+
+    def apply(self, board: int, batch: Batch) -> Applied:
+        try:
+            return self._transact(lambda cursor: apply(cursor, board, batch))
+        except apsw.ConstraintError:
+            # A task's id exists already.
+            return Applied("stale", self.read(board, "", ())[0])
+
+    def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
+        def run_all(cursor: apsw.Cursor) -> list[Rows]:
+            if not cursor.execute(_TICK, (board,)).fetchall():
+                raise base.board_dropped()
+            return [
+                cursor.execute(translate(sql), _bound(board, params)).fetchall()
+                for sql, params in statements
+            ]
+
+        return self._transact(run_all)
+
+    def hints(self, board: int) -> Hints:
+        def probe() -> object:
+            return self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)
+
+        return Poller(probe, fastest=0.0005, slowest=0.01)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self._writing:
+            try:
+                self._lock_file()
+                self._holds_file_lock = True
+                yield
+            finally:
+                self._holds_file_lock = False
+                self._unlock_file()
+
+    def close(self) -> None:
+        with self._writing:
+            for slot in self._slots():
+                slot.close()
+            self._drop_file_lock()
+
+    # A connection carried across a fork loses commits, so none is open while it happens.
+
+    def before_fork(self) -> None:
+        self._writing.acquire()
+        self._drop_file_lock()
+        for slot in self._slots():
+            slot.lock.acquire()
+            if not self._in_memory:
+                slot.disconnect()
+
+    def after_fork_in_parent(self) -> None:
+        for slot in self._slots():
+            slot.lock.release()
+        self._writing.release()
+
+    def after_fork_in_child(self) -> None:
+        for slot in self._slots():
+            slot.lock = threading.Lock()
+        self._writing = threading.RLock()
+
+    def _slots(self) -> list[Slot[apsw.Connection]]:
+        return list(dict.fromkeys([self._writer, self._poller, *self._readers.slots]))
+
+    def _connect(self) -> apsw.Connection:
+        flags = apsw.SQLITE_OPEN_READWRITE | (0 if self._identity else apsw.SQLITE_OPEN_CREATE)
+        connection = apsw.Connection(self.path, flags=flags, statementcachesize=300)
+        try:
+            connection.set_busy_timeout(round(min(self._timeout, 86_400) * 1000))
+            connection.execute(_SETTINGS).fetchall()
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _prepare(self, *, create: bool) -> None:
+        """Check the file before anything is written to it or beside it, then migrate."""
+        had_bytes = Path(self.path).exists() and Path(self.path).stat().st_size > 0
+        with self._writer.lock:
+            connection = self._writer.open()
+            # SQLite takes a file of one byte for an empty database.
+            if had_bytes and not self._in_memory and not connection.pragma("page_count"):
+                raise self._explained(apsw.NotADBError())
+            version = migrations.stored_version(connection)
+            is_wal = self._in_memory or connection.pragma("journal_mode") == "wal"
+        base.check_format(version, len(migrations.MIGRATIONS), repr(self.path))
+        if not version and not create:
+            raise NotFound(f"{self.path!r} holds no board.")
+        if not self._in_memory:
+            self._identity = self._identify()
+        if not is_wal:
+            with self.exclusive():
+                self._switch_to_wal()
+        if version < len(migrations.MIGRATIONS):
+            self._transact(lambda cursor: migrations.migrate(cursor.connection))
+
+    def _switch_to_wal(self) -> None:
+        # The busy handler does not cover this, and other first opens may be reading.
+        deadline = time.monotonic() + self._timeout
+        while time.monotonic() < deadline:
+            with suppress(apsw.BusyError), self._writer.lock:
+                if self._writer.open().pragma("journal_mode", "wal") == "wal":
+                    return
+            time.sleep(0.002)
+        raise Unavailable(f"{self.path!r} could not be switched to write-ahead logging.")
+
+    def _reading(self, slot: Slot[apsw.Connection], query: Callable[[apsw.Cursor], T]) -> T:
+        with slot.lock:
+            try:
+                self._check_file()
+                cursor = slot.open().cursor()
+                try:
+                    return query(cursor)
+                finally:
+                    cursor.close(True)
+            except (apsw.Error, OSError) as error:
+                raise self._explained(error) from None
+
+    def _transact(self, write: Callable[[apsw.Cursor], T]) -> T:
+        with self._writing, self._writer.lock:
+            committing = False
+            try:
+                connection = self._writer.open()
+                if not self._holds_file_lock:
+                    self._lock_file()
+                self._check_file()
+                cursor = connection.cursor()
+                try:
+                    cursor.execute("BEGIN IMMEDIATE")
+                    result = write(cursor)
+                    committing = True
+                    cursor.execute("COMMIT")
+                finally:
+                    cursor.close(True)
+                    if connection.in_transaction:
+                        connection.execute("ROLLBACK")
+                return result
+            except apsw.ConstraintError:
+                raise
+            except (apsw.Error, OSError) as error:
+                if committing and isinstance(error, apsw.IOError):
+                    raise OutcomeUnknown(f"{self.path!r} failed in a commit: {error}") from None
+                raise self._explained(error) from None
+            finally:
+                if not self._holds_file_lock:
+                    self._unlock_file()
+
+    def _lock_file(self) -> None:
+        if self._in_memory:
+            return
+        try:
+            self._file_lock = self._file_lock or FileLock(self.path)
+            if not self._file_lock.acquire(self._timeout):
+                raise Unavailable(
+                    f"Another process has been writing to {self.path!r} for {self._timeout:g} s. "
+                    "It may be frozen. Nothing was written."
+                )
+        except BaseException as error:
+            self._drop_file_lock()
+            if isinstance(error, OSError):
+                raise self._explained(error) from None
+            raise
+
+    def _unlock_file(self) -> None:
+        if self._file_lock is not None:
+            self._file_lock.release()
+
+    def _drop_file_lock(self) -> None:
+        lock, self._file_lock = self._file_lock, None
+        if lock is not None:
+            lock.close()
+
+    def _identify(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.path)  # noqa: PTH116 (this is on the path of every read)
+        except FileNotFoundError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def _check_file(self) -> None:
+        """SQLite would go on with a file that nobody else can see, and lose what it wrote."""
+        if self._identity is not None and self._identify() != self._identity:
+            raise Unavailable(
+                f"{self.path!r} was deleted or replaced while it was open. Connect again.",
+                permanent=True,
+            )
+
+    def _explained(self, error: Exception) -> Error:
+        if isinstance(error, apsw.NotADBError):
+            return Invalid(f"{self.path!r} is not a SQLite database. It was left untouched.")
+        hint = ""
+        if isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError | PermissionError):
+            hint = " The file and its folder must both be writable."
+        return Unavailable(
+            f"{self.path!r} cannot be used: {error}.{hint} Nothing was written.",
+            permanent=isinstance(error, apsw.CorruptError | apsw.SQLError),
+        )
+
+
+def _checked_path(location: str, *, create: bool) -> str:
+    if "\0" in location:
+        raise Invalid("The database's path holds a NUL character.")
+    path = Path(location).expanduser().resolve()
+    if path.exists() and not path.is_file():
+        raise Invalid(f"{str(path)!r} is not a file. Name the database file, such as board.db.")
+    if kind := network_file_system(path):
+        raise Invalid(
+            f"{str(path)!r} is on a network file system ({kind}), where SQLite's locks are not "
+            "safe. Use a local disk, or PostgreSQL for several machines."
+        )
+    if create:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    elif not path.exists():
+        raise NotFound(f"There is no database at {str(path)!r}.")
+    return str(path)
+
+
+def _bound(board: int, params: Sequence[Any]) -> list[Any]:
+    return [board, *[dumps(param) if type(param) is list else param for param in params]]
