@@ -1,0 +1,1 @@
+"""Runs operations on a store: group commit, retries, reads, wake-ups and lease renewal."""

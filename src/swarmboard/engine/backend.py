@@ -1,0 +1,47 @@
+"""The seam between clients and a board: the engine is one backend, and HTTP is another."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from swarmboard.engine.key_queues import KeyQueues
+from swarmboard.engine.leases import Keeper
+from swarmboard.rules.command import Command, Operation
+
+R = TypeVar("R")
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+def _on_running_loop(seconds: float, callback: Callable[[], None]) -> Timer:
+    return asyncio.get_running_loop().call_later(seconds, callback)
+
+
+class Backend(ABC):
+    def __init__(self, board_name: str) -> None:
+        self.board_name = board_name
+        self.keeper = Keeper(self.call)
+        self.key_queues = KeyQueues()
+        #: Times handlers out. A test's clock replaces it.
+        self.call_later: Callable[[float, Callable[[], None]], Timer] = _on_running_loop
+
+    @abstractmethod
+    def call(self, operation: Operation[R]) -> R: ...
+
+    @abstractmethod
+    async def async_call(self, operation: Operation[R]) -> R:
+        """If this is cancelled, whatever the operation won is given back."""
+
+    @abstractmethod
+    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        """Send commands together. Each gets its result or its exception."""
+
+    @abstractmethod
+    def open_sibling(self, board_name: str, *, create: bool) -> "Backend":
+        """Another board of the same database, on connections of its own."""
+
+    @abstractmethod
+    def close(self) -> None: ...

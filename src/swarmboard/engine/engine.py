@@ -1,0 +1,133 @@
+"""The backend that runs the rules in this process."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from swarmboard.engine.backend import Backend
+from swarmboard.engine.committer import Committer
+from swarmboard.engine.pulse import Changed, Pulse
+from swarmboard.engine.reader import Overdue, Query, Reader
+from swarmboard.engine.writer import Writer
+from swarmboard.model.batch import Head
+from swarmboard.rules.command import SYSTEM, Command, Operation
+from swarmboard.rules.expiry import Tick
+from swarmboard.store import base
+from swarmboard.store.forks import ForkAware
+from swarmboard.store.urls import open_store
+
+R = TypeVar("R")
+
+_READ_THREADS = 4
+_READS_BETWEEN_YIELDS = 16
+
+
+class Procedure(Operation[R]):
+    """An operation of several reads and writes, which runs on the caller's thread or a pool's."""
+
+    def perform(self, engine: "Engine") -> R:
+        raise NotImplementedError
+
+
+class Engine(Backend, ForkAware):
+    def __init__(self, url: str, board_name: str, *, create: bool, timeout: float) -> None:
+        Backend.__init__(self, board_name)
+        self._url, self._timeout = url, timeout
+        self.store = open_store(url, create=create, timeout=timeout)
+        try:
+            self.board = self.store.open_board(board_name, create=create)
+        except BaseException:
+            self.store.close()
+            raise
+        self._closed = False
+        self._quick_reads = 0
+        self._start()
+        ForkAware.__init__(self)
+
+    def call(self, operation: Operation[R]) -> R:
+        if isinstance(operation, Query):
+            return self._query(operation)
+        if self._closed:
+            raise base.closed()
+        result: Any
+        if isinstance(operation, Command):
+            result = self._writer.run(operation)
+        elif isinstance(operation, Changed):
+            result = self._pulse.wait(operation)
+        else:
+            assert isinstance(operation, Procedure)
+            result = operation.perform(self)
+        if isinstance(result, Exception):
+            raise result
+        return result  # type: ignore[no-any-return]
+
+    async def async_call(self, operation: Operation[R]) -> R:
+        if self._closed:
+            raise base.closed()
+        result: Any
+        if isinstance(operation, Command):
+            (result,) = await self._writer.run_async((operation,))
+            if isinstance(result, Exception):
+                raise result
+            return result  # type: ignore[no-any-return]
+        if isinstance(operation, Changed):
+            return await self._pulse.async_wait(operation)  # type: ignore[return-value]
+        if isinstance(operation, Query) and operation.quick and self.store.is_local:
+            self._quick_reads += 1
+            if not self._quick_reads % _READS_BETWEEN_YIELDS:
+                await asyncio.sleep(0)  # so that a loop of reads cannot starve other tasks
+            try:
+                return operation.run(self.reader())  # type: ignore[no-any-return]
+            except Overdue:
+                pass
+        pool = None if isinstance(operation, Procedure) else self._read_threads
+        return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+
+    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        if self._closed:
+            raise base.closed()
+        return await self._writer.run_async(commands)
+
+    def reader(self) -> Reader:
+        return Reader(self.store, self.board)
+
+    def look(self) -> Head:
+        """Read the board's head, and wake whoever waits for what it shows."""
+        head = self.store.read(self.board, "", ())[0]
+        self._pulse.publish(head)
+        return head
+
+    def open_sibling(self, board_name: str, *, create: bool) -> "Engine":
+        return Engine(self._url, board_name, create=create, timeout=self._timeout)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.keeper.close()
+            self._pulse.close()
+            self._writer.drain()
+            self._read_threads.shutdown(wait=False)
+            self.store.close()
+
+    def after_fork_in_child(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        store, board = self.store, self.board
+        self._pulse = Pulse(
+            hints=lambda: store.hints(board),
+            read_head=lambda: store.read(board, "", ())[0],
+            settle=lambda: self.call(Tick(SYSTEM)),
+        )
+        self._writer = Writer(Committer(store, board, self._timeout, self._pulse.publish))
+        self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
+
+    def _query(self, query: Query[R]) -> R:
+        reader = Reader(self.store, self.board)
+        while True:
+            try:
+                return query.run(reader)
+            except Overdue:
+                reader.horizon = min(reader.horizon, reader.head.now)
+                self.call(Tick(SYSTEM))

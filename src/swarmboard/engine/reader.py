@@ -1,0 +1,146 @@
+"""Reading a board's rows, and the shape of every read."""
+
+from typing import Any, ClassVar
+
+from swarmboard.model import paths
+from swarmboard.model.batch import NEVER, Head
+from swarmboard.model.errors import Compacted, Invalid
+from swarmboard.model.results import Status
+from swarmboard.model.rows import RECORD_COLUMNS, TASK_COLUMNS, Record, TaskRow
+from swarmboard.rules.command import Operation, R
+from swarmboard.store.base import Rows, Store
+
+RECORDS = f"SELECT {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1"
+TASKS = f"SELECT {TASK_COLUMNS} FROM swarmboard.task_rows WHERE board = $1"
+#: The predicate of the index on status and kind. RUNNING tasks are found by their expiry.
+LISTED = "position > 0 AND status <> 'RUNNING'"
+#: The revision of the put or delete that gave key `{key}` its state at revision `{at}`.
+LAST_WRITE = """(
+    SELECT revision FROM swarmboard.log
+    WHERE board = $1 AND key = {key} AND revision <= {at} AND type IN ('put', 'delete')
+    ORDER BY key DESC, revision DESC LIMIT 1
+)"""
+
+
+class Overdue(Exception):
+    """The read met something that has expired. The engine commits that, then reads again."""
+
+
+class Reader:
+    """Each call reads one snapshot, and leaves its head in `head`."""
+
+    __slots__ = ("board", "head", "horizon", "store")
+    head: Head
+
+    def __init__(self, store: Store, board: int, horizon: int = NEVER) -> None:
+        self.store, self.board, self.horizon = store, board, horizon
+
+    def rows(self, sql: str = "", *params: Any) -> Rows:
+        self.head, rows = self.store.read(self.board, sql, params)
+        return rows
+
+    def timely_rows(self, sql: str = "", *params: Any) -> Rows:
+        """Rows from a board on which nothing has expired unnoticed."""
+        rows = self.rows(sql, *params)
+        self.check_unexpired(self.head.alarm)
+        return rows
+
+    def check_unexpired(self, expires: int | None) -> None:
+        if expires is not None and expires <= min(self.head.now, self.horizon):
+            raise Overdue
+
+    def check_kept(self, revision: int) -> None:
+        """Refuse a revision that the last snapshot does not hold."""
+        if revision > self.head.revision:
+            raise Invalid(f"The board is at revision {self.head.revision}, not yet at {revision}.")
+        if revision < self.head.floor:
+            raise self.compacted(f"Revision {revision}")
+
+    def compacted(self, what: str) -> Compacted:
+        floor = self.head.floor
+        return Compacted(
+            f"{what} has been compacted away; history starts at revision {floor}. "
+            "Read the current state, and go on from its revision.",
+            floor=floor,
+        )
+
+    def records(self, space: str, keys: list[str]) -> list[Record]:
+        if len(keys) == 1:
+            rows = self.rows(f"{RECORDS} AND space = $2 AND key = $3", space, keys[0])
+        else:
+            rows = self.rows(f"{RECORDS} AND space = $2 AND key = ANY($3)", space, keys)
+        return [Record(*row) for row in rows]
+
+    def tasks(self, ids: list[str]) -> list[TaskRow]:
+        if len(ids) == 1:
+            rows = self.rows(f"{TASKS} AND id = $2", ids[0])
+        else:
+            rows = self.rows(f"{TASKS} AND id = ANY($2)", ids)
+        return [TaskRow.load(row) for row in rows]
+
+    def under(
+        self,
+        space: str,
+        path: str,
+        *,
+        newer_than: int,
+        with_live: bool = False,
+        after: str | None = None,
+        limit: int = NEVER,
+        reverse: bool = False,
+    ) -> list[Record]:
+        """The records under a path that are newer than a revision, and `with_live` those that exist."""
+        own: str | None = path
+        low, high = paths.below(path)
+        if after is not None:
+            own = path if (path < after if reverse else path > after) else None
+            low, high = (
+                (low, min(high, after)) if reverse else (max(low, paths.successor(after)), high)
+            )
+        wanted = f"space = $2 AND (version > $3{' OR value IS NOT NULL' if with_live else ''})"
+        order = f"ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT $7"
+        sql = f"""
+            SELECT * FROM ({RECORDS} AND {wanted} AND key >= $5 AND key < $6 {order}) AS below
+            UNION ALL {RECORDS} AND {wanted} AND key = $4
+        """
+        rows = self.rows(sql, space, newer_than, own, low, high, limit)
+        return [Record(*row) for row in sorted(rows, reverse=reverse)[:limit]]
+
+    def past(self, keys: list[str], at: int) -> dict[str, Record]:
+        """Entries as they were at a revision, from the log. Those that did not exist are left out."""
+        sql = f"""
+            SELECT l.key, l.revision, l.value, NULL, l.agent, l.time FROM (
+                SELECT key, {LAST_WRITE.format(key="r.key", at="$3")} AS written
+                FROM swarmboard.records r WHERE board = $1 AND space = 'entry' AND key = ANY($2)
+                LIMIT {NEVER}
+            ) AS wanted CROSS JOIN swarmboard.log l
+            WHERE l.board = $1 AND l.key = wanted.key AND l.revision = written AND l.type = 'put'
+        """
+        return {row[0]: Record(*row) for row in self.rows(sql, keys, at) if row[2] is not None}
+
+    def kinds(self, statuses: list[Status]) -> list[str]:
+        """The kinds that have a task of these statuses, at one index probe each. Not for RUNNING."""
+        first = f"""SELECT kind FROM swarmboard.task_rows
+            WHERE board = $1 AND status = state AND {LISTED} AND kind > name ORDER BY kind LIMIT 1"""
+        starts = " UNION ALL ".join(
+            f"SELECT '{status.value}', substr(name, 1, 0) FROM swarmboard.boards WHERE id = $1"
+            for status in statuses
+        )
+        sql = f"""
+            WITH RECURSIVE found (state, name) AS (
+                SELECT * FROM ({starts}) AS starts UNION ALL
+                SELECT state, ({first}) FROM found WHERE name IS NOT NULL
+            )
+            SELECT name FROM found WHERE name <> ''
+        """
+        return sorted({kind for (kind,) in self.rows(sql)})
+
+
+class Query(Operation[R]):
+    """A read."""
+
+    #: It reads a few rows by key, so on a local store it may run on an event loop.
+    quick: ClassVar[bool] = False
+
+    def run(self, reader: Reader) -> R:
+        raise NotImplementedError

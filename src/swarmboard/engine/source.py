@@ -1,0 +1,108 @@
+"""Loads rows for drafts, and keeps those that the next commit will probably need."""
+
+from collections.abc import Iterable
+
+from swarmboard.engine.reader import TASKS, Reader
+from swarmboard.model.batch import Applied, Head
+from swarmboard.model.results import Status
+from swarmboard.model.rows import RECORD_COLUMNS, Record, Space, TaskRow
+from swarmboard.rules.draft import GROUPS, Cached, Draft, state_of
+
+_HELD_TASKS = 4096
+_HELD_CONTEXT = 8192
+_GROUP = f"""
+SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space = ANY($2)
+UNION ALL
+SELECT space, {RECORD_COLUMNS} FROM swarmboard.records
+WHERE board = $1 AND space = '{Space.STAMP}' AND key = $3
+"""
+_EXPIRED = """
+SELECT * FROM (SELECT space, key FROM swarmboard.records
+    WHERE board = $1 AND expires <= $2 ORDER BY expires LIMIT $3) AS of_records
+UNION ALL
+SELECT * FROM (SELECT 'task', id FROM swarmboard.task_rows
+    WHERE board = $1 AND expires <= $2 ORDER BY expires LIMIT $3) AS of_tasks
+"""
+
+
+class Source:
+    """What it keeps may be stale. The guards catch that, and then it forgets."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        #: Tasks that this process has claimed.
+        self._held: dict[str, TaskRow] = {}
+        self._groups: dict[str, Cached] = {}
+        self._doubted: set[str] = set()
+
+    def learn(self, draft: Draft, applied: Applied) -> None:
+        self._reader.head = applied.head
+        if applied.state == "overdue":
+            return
+        held = self._held
+        if applied.state == "stale":
+            self._doubted.update(self._groups)
+            for _, key in draft.guarded:
+                held.pop(key, None)
+            return
+        self._doubted.update(draft.changed_groups)
+        for task_id in draft.written_tasks:
+            held.pop(task_id, None)
+        for tasks in applied.taken:
+            if len(held) > _HELD_TASKS:
+                held.clear()
+            for task in tasks:
+                if not task.gate and len(task.context) <= _HELD_CONTEXT:
+                    held[task.id] = task
+
+    def head(self) -> Head:
+        if not hasattr(self._reader, "head"):
+            self._reader.rows()
+        return self._reader.head
+
+    def records(self, space: str, keys: list[str]) -> Iterable[Record]:
+        return self._reader.records(space, keys)
+
+    def tasks(self, ids: list[str]) -> Iterable[TaskRow]:
+        held = self._held
+        found = [held[task_id] for task_id in ids if task_id in held]
+        if len(found) < len(ids):
+            found += self._reader.tasks([task_id for task_id in ids if task_id not in held])
+        return found
+
+    def cached(self, group: str) -> Cached:
+        known = self._groups.get(group)
+        if known and not known.busy:
+            if group not in self._doubted:
+                return known
+            stamps = self._reader.records(Space.STAMP, [group])
+            if known.stamp == state_of(stamps[0] if stamps else None):
+                self._doubted.discard(group)
+                return known
+        tables: dict[str, dict[str, Record]] = {s: {} for s in (*GROUPS[group], Space.STAMP)}
+        for space, *columns in self._reader.rows(_GROUP, list(GROUPS[group]), group):
+            tables[space][columns[0]] = Record(*columns)
+        stamp = state_of(tables.pop(Space.STAMP).get(group))
+        busy = group == "holds" and known is not None and known.stamp != stamp
+        self._groups[group] = Cached(tables, stamp, self._reader.head.revision, busy)
+        self._doubted.discard(group)
+        return self._groups[group]
+
+    def under(
+        self, space: str, path: str, *, newer_than: int, after: str | None, limit: int
+    ) -> tuple[list[Record], int]:
+        records = self._reader.under(space, path, newer_than=newer_than, after=after, limit=limit)
+        return records, self._reader.head.revision
+
+    def tree(self, root: str) -> list[TaskRow]:
+        return [TaskRow.load(row) for row in self._reader.rows(f"{TASKS} AND root = $2", root)]
+
+    def ready_kinds(self) -> list[str]:
+        return self._reader.kinds([Status.PENDING])
+
+    def expired(self, until: int, limit: int) -> list[tuple[str, str]]:
+        return self._reader.rows(_EXPIRED, until, limit)
+
+    def version_at(self, key: str, revision: int) -> int:
+        entry = self._reader.past([key], revision).get(key)
+        return entry.version if entry else 0

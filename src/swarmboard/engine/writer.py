@@ -1,0 +1,196 @@
+"""Group commit: the callers who are waiting in one process share a database transaction."""
+
+import asyncio
+import copy
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from swarmboard.engine.committer import Committer
+from swarmboard.model.errors import Error
+from swarmboard.rules.command import Command, Then
+
+_BATCH_COMMANDS = 2000
+_IDLE_SECONDS = 5
+
+
+class Job:
+    """Commands of one caller. Each place in `results` holds what to run next, until it is answered."""
+
+    __slots__ = ("abandoned", "commands", "done", "future", "open", "results")
+
+    def __init__(self, commands: Sequence[Command[Any]]) -> None:
+        self.commands = commands
+        self.results: list[Any] = list(commands)
+        self.open: Sequence[int] = range(len(commands))
+        self.future: asyncio.Future[None] | None = None
+        self.done: threading.Event | None = None
+        self.abandoned = False
+
+
+class Writer:
+    def __init__(self, committer: Committer) -> None:
+        self._committer = committer
+        self._committing = threading.Lock()
+        self._queue: deque[Job] = deque()
+        self._nudges: SimpleQueue[None] = SimpleQueue()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def run(self, command: Command[Any]) -> Any:
+        """A lone caller commits on its own thread, as a hop to another costs more than the rules.
+
+        It never commits for others, so Ctrl-C leaves only its own outcome in doubt.
+        """
+        result: Any = Then(command)
+        while isinstance(result, Then) and not (self._queue or self._committing.locked()):
+            with self._committing:
+                (result,) = self._committer.commit([result.command])
+        if not isinstance(result, Then):
+            return result
+        job = Job([result.command])
+        job.done = threading.Event()
+        try:
+            self._submit(job)
+            job.done.wait()
+        except BaseException:
+            self._abandon(job)
+            raise
+        return job.results[0]
+
+    async def run_async(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        job = Job(commands)
+        job.future = asyncio.get_running_loop().create_future()
+        self._submit(job)
+        try:
+            await job.future
+        except BaseException:
+            self._abandon(job)
+            raise
+        return job.results
+
+    def drain(self) -> None:
+        """Wait for what has been submitted, such as the release of an abandoned claim."""
+        while self._thread is not None:
+            job = Job([])
+            job.done = threading.Event()
+            self._submit(job)
+            job.done.wait()
+            if not self._queue:
+                return
+
+    def _submit(self, job: Job) -> None:
+        self._queue.append(job)
+        if self._nudges.empty():
+            self._nudges.put(None)
+        if self._thread is None:
+            with self._starting:
+                if self._thread is None:
+                    thread = threading.Thread(target=self._serve, name="swarmboard", daemon=True)
+                    thread.start()
+                    self._thread = thread
+
+    def _abandon(self, job: Job) -> None:
+        # Passing through the queue again puts the clean-up after any batch that holds the job.
+        job.abandoned = True
+        self._submit(job)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._nudges.get(timeout=_IDLE_SECONDS)
+            except Empty:
+                with self._starting:
+                    # Cleared before the last look, so that a job is seen by one side or the other.
+                    thread, self._thread = self._thread, None
+                    if not self._queue:
+                        return
+                    self._thread = thread
+            while self._queue:
+                self._commit_next()
+
+    def _commit_next(self) -> None:
+        with self._committing:
+            jobs, commands = self._next_batch()
+            try:
+                answers = iter(self._committer.commit(commands) if commands else ())
+            except Exception as error:
+                answers = iter([_own_copy(error) for _ in commands])
+        finished = []
+        for job in jobs:
+            still_open = []
+            for place in job.open:
+                job.results[place] = answer = next(answers)
+                if type(answer) is Then:
+                    job.results[place] = answer.command
+                    still_open.append(place)
+            job.open = still_open
+            if still_open:
+                self._queue.append(job)
+            else:
+                finished.append(job)
+        _wake(finished)
+
+    def _next_batch(self) -> tuple[list[Job], list[Command[Any]]]:
+        jobs: list[Job] = []
+        commands: list[Command[Any]] = []
+        # Jobs that arrive meanwhile wait, so that none is in one batch twice.
+        for _ in range(len(self._queue)):
+            job = self._queue.popleft()
+            if job.abandoned:
+                if job in jobs:
+                    self._queue.append(job)
+                    continue
+                job = _clean_up(job)
+            jobs.append(job)
+            results = job.results
+            commands += [results[place] for place in job.open]
+            if len(commands) >= _BATCH_COMMANDS:
+                break
+        return jobs, commands
+
+
+def _clean_up(job: Job) -> Job:
+    """A job that gives back what an abandoned one has won. The rest of that one never runs."""
+    undoing: list[Command[Any]] = []
+    for place, (command, result) in enumerate(zip(job.commands, job.results, strict=True)):
+        if place in job.open:
+            undoing += result.undo_unsent()
+        elif not isinstance(result, Exception):
+            undoing += command.undo(result)
+    job.commands, job.results, job.open = (), [], ()
+    return Job(undoing)
+
+
+def _own_copy(error: Exception) -> Exception:
+    """Callers on different threads must not share a traceback."""
+    return copy.copy(error) if isinstance(error, Error) else error
+
+
+def _wake(jobs: list[Job]) -> None:
+    by_loop = defaultdict(list)
+    for job in jobs:
+        if job.future is not None:
+            by_loop[job.future.get_loop()].append(job.future)
+        elif job.done is not None:
+            job.done.set()
+    for loop, futures in by_loop.items():
+        call_on_loop(loop, _resolve, futures)
+
+
+def _resolve(futures: list["asyncio.Future[None]"]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(None)
+
+
+def wake_future(future: "asyncio.Future[None]") -> None:
+    call_on_loop(future.get_loop(), _resolve, [future])
+
+
+def call_on_loop(loop: asyncio.AbstractEventLoop, callback: Callable[..., Any], *args: Any) -> None:
+    with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+        loop.call_soon_threadsafe(callback, *args)
