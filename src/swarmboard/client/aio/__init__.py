@@ -1,0 +1,1 @@
+"""The async client. After a change here, run `python -m devtools.generate_sync`."""

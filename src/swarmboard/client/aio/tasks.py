@@ -1,0 +1,200 @@
+"""A board's tasks, and what makes them run: subscriptions, answers and workers."""
+
+from collections.abc import Iterable
+from typing import Any, Unpack
+
+from swarmboard.client.aio.step import AsyncStep
+from swarmboard.client.aio.waiting import async_looks
+from swarmboard.client.buffered import TaskId, TaskOptions, new_tasks
+from swarmboard.client.deadline import Deadline
+from swarmboard.client.handle import Handle
+from swarmboard.engine.leases import Renew
+from swarmboard.engine.queries.listings import Questions, Subscriptions, Workers
+from swarmboard.engine.queries.tasks import (
+    Attempts,
+    CountTasks,
+    Dependencies,
+    GetTask,
+    Resume,
+    Tasks,
+)
+from swarmboard.model.batch import Topic
+from swarmboard.model.checks import Duration, check_id, check_seconds
+from swarmboard.model.errors import TaskFailed
+from swarmboard.model.results import (
+    Attempt,
+    Question,
+    Status,
+    Subscription,
+    Task,
+    TaskCount,
+    Worker,
+)
+from swarmboard.model.values import encode
+from swarmboard.rules.claims import Claim, ClaimById, Claimed
+from swarmboard.rules.command import Caller
+from swarmboard.rules.lifecycle import no_such_task
+from swarmboard.rules.memos import Answer
+from swarmboard.rules.posting import Cancel, Post, Retry
+from swarmboard.rules.subscriptions import Subscribe, Unsubscribe
+
+
+class AsyncTaskMethods(Handle):
+    async def post(
+        self,
+        kind: str,
+        context: Any = None,
+        *,
+        id: TaskId | None = None,
+        reason: str | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Task:
+        """Post a task. An `id` that was posted before with the same input returns that task."""
+        new = new_tasks(kind, [context], None if id is None else [id], options)
+        return (await self._backend.async_call(Post(self._by, new, reason)))[0]
+
+    async def post_many(
+        self,
+        kind: str,
+        contexts: Iterable[Any],
+        *,
+        ids: Iterable[TaskId] | None = None,
+        reason: str | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> list[Task]:
+        """Post a task for each context, in one commit."""
+        new = new_tasks(kind, contexts, ids, options)
+        return await self._backend.async_call(Post(self._by, new, reason))
+
+    async def task(self, id: TaskId) -> Task | None:
+        return await self._backend.async_call(GetTask(check_id(id)))
+
+    async def tasks(
+        self,
+        *,
+        status: Status | str | None = None,
+        kind: str | None = None,
+        agent: str | None = None,
+        root: TaskId | None = None,
+        after: TaskId | None = None,
+        limit: int | None = None,
+        reverse: bool = False,
+    ) -> list[Task]:
+        """Tasks in the order they were posted, from beyond the one with the id `after`."""
+        query = Tasks(status, kind, agent, root, after, limit, reverse)  # type: ignore[arg-type]
+        return await self._backend.async_call(query)
+
+    async def task_counts(self) -> list[TaskCount]:
+        """How many tasks there are of each status and kind."""
+        return await self._backend.async_call(CountTasks())
+
+    async def attempts(self, id: TaskId) -> list[Attempt]:
+        """Every run of a task, with its agent and outcome."""
+        return await self._backend.async_call(Attempts(check_id(id)))
+
+    async def dependencies(self, id: TaskId) -> list[Task]:
+        """The tasks that one depends on."""
+        return await self._backend.async_call(Dependencies(check_id(id)))
+
+    async def dependents(self, id: TaskId) -> list[Task]:
+        """The tasks that depend on one."""
+        return await self._backend.async_call(Dependencies(check_id(id), reverse=True))
+
+    async def wait(self, id: TaskId, *, timeout: Duration | None = None) -> Task:
+        """The task, once it is COMPLETED, FAILED or CANCELLED. Raises `TimeoutError`."""
+        query = GetTask(check_id(id))
+        status = None
+        async for _ in async_looks(self._backend, Topic.CHANGE, Deadline(timeout)):
+            task = await self._backend.async_call(query)
+            if task is None:
+                raise no_such_task(query.id)
+            if (status := task.status).finished:
+                return task
+        raise TimeoutError(f"Task {query.id!r} is still {status}.")
+
+    async def result(self, id: TaskId, *, timeout: Duration | None = None) -> Any:
+        """Wait for a task's result. Raises `TaskFailed` if it failed or was cancelled."""
+        task = await self.wait(id, timeout=timeout)
+        if task.status is Status.COMPLETED:
+            return task.result
+        fate = f"failed: {task.error}" if task.status is Status.FAILED else "was cancelled."
+        raise TaskFailed(
+            f"Task {task.id!r} {fate}", task=task.id, status=task.status.value, error=task.error
+        )
+
+    async def cancel(
+        self, id: TaskId, *, descendants: bool = False, reason: str | None = None
+    ) -> Task:
+        """Cancel a task, and with `descendants` all that it caused. Finished ones stay as they are."""
+        return await self._backend.async_call(Cancel(self._by, check_id(id), reason, descendants))
+
+    async def retry(self, id: TaskId, *, fresh: bool = False, reason: str | None = None) -> Task:
+        """Run a failed or cancelled task again. `fresh` voids what `once` and `ask` stored."""
+        return await self._backend.async_call(Retry(self._by, check_id(id), reason, fresh))
+
+    async def claim(
+        self,
+        kind: str | Iterable[str] | None = None,
+        *,
+        id: TaskId | None = None,
+        lease: Duration = 30,
+        wait: Duration | None = 0,
+    ) -> AsyncStep | None:
+        """Claim the next ready task of one or more kinds, or the one with `id`. None if there is none."""
+        seconds = check_seconds(lease, "lease", positive=True)
+        by = Caller(self.agent)
+        request: Claim | ClaimById
+        if id is None:
+            kinds = [kind] if isinstance(kind, str) else None if kind is None else list(kind)
+            request = Claim(by, kinds, 1, seconds)
+        else:
+            request = ClaimById(by, check_id(id), kind, seconds)  # type: ignore[arg-type]
+        async for _ in async_looks(self._backend, Topic.WORK, Deadline(wait, "wait")):
+            for claimed in await self._backend.async_call(request):
+                return await self._step(self._caller, claimed, seconds)
+        return None
+
+    async def resume(self, token: str, *, lease: Duration = 30) -> AsyncStep:
+        """Take up a claim by its step's token, from any process. Its lease lasts `lease` at least."""
+        seconds = check_seconds(lease, "lease", positive=True)
+        lookup = Resume(token)
+        await self._backend.async_call(Renew("step", [token], seconds))
+        claimed = await self._backend.async_call(lookup)
+        by = Caller(claimed.task.agent or self.agent, locks=self._caller.locks)
+        step = await self._step(by, claimed, seconds)
+        # What the claim's holder has read elsewhere is unknown here, so the snapshot stays.
+        step._can_move = False
+        return step
+
+    async def subscribe(self, path: str, kind: str, *, name: str | None = None) -> Subscription:
+        """Post a task of `kind` for each key under a path, now and whenever one changes."""
+        return await self._backend.async_call(Subscribe(self._by, path, kind, name))
+
+    async def subscriptions(self) -> list[Subscription]:
+        return await self._backend.async_call(Subscriptions())
+
+    async def unsubscribe(self, name: str) -> None:
+        await self._backend.async_call(Unsubscribe(self._by, name))
+
+    async def questions(self) -> list[Question]:
+        """The questions that wait for an answer, oldest first."""
+        return await self._backend.async_call(Questions())
+
+    async def answer(self, question_id: str, value: Any, *, reason: str | None = None) -> None:
+        """Answer a question, so that its task runs again."""
+        await self._backend.async_call(
+            Answer(self._by, question_id, encode(value, "answer"), reason)
+        )
+
+    async def workers(self) -> list[Worker]:
+        """The swarms that are running, and what they serve."""
+        return await self._backend.async_call(Workers())
+
+    async def _step(self, by: Caller, claimed: Claimed, lease: float) -> AsyncStep:
+        step = AsyncStep(self._backend, by, claimed, lease)
+        try:
+            await step._load_dependencies()
+        except BaseException:
+            await step.release()
+            raise
+        return step

@@ -1,0 +1,238 @@
+# Generated from ../aio/step.py by `python -m devtools.generate_sync`. Do not edit.
+"""A step: one run of a task, which ends in one commit."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from decimal import Decimal
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import replace
+
+from swarmboard.client.buffered import memoizing
+from swarmboard.client.deadline import Deadline
+from swarmboard.client.shapes import schema_of, shaped
+from swarmboard.client.step_state import StepState, Suspended, outcome_of
+from swarmboard.client.sync.transaction import Transaction
+from swarmboard.client.sync.waiting import acquire
+from swarmboard.client.tracing import traced
+from swarmboard.client.twins import resolved
+from swarmboard.engine.queries.tasks import Dependencies
+from swarmboard.model.checks import Duration, check_name, check_text
+from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, OutcomeUnknown
+from swarmboard.model.limits import VALUE_BYTES
+from swarmboard.model.values import NULL, decode, digest, encode
+from swarmboard.rules.command import Caller, Command
+from swarmboard.rules.locks import Acquire
+from swarmboard.rules.memos import Ask, Purpose, Recall, Remember
+from swarmboard.rules.state import Spend
+from swarmboard.rules.steps import Note, Release
+from swarmboard.rules.transactions import Reads, Verify
+
+if TYPE_CHECKING:
+    from swarmboard.client.sync.board import Board
+
+
+class Step(StepState, Transaction):
+    """A claimed task, and a transaction that commits together with the task's end.
+
+    In a `with` block, leaving completes the task and an exception fails it.
+    """
+
+    #: Its snapshot may move forward, until something that it has read changes.
+    _can_move = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._ended is not None:
+            return
+        try:
+            if error is None:
+                self.complete()
+        except Error as refusal:
+            error = refusal
+            raise
+        finally:
+            if error is not None and self._ended is None:
+                with suppress(LeaseLost):
+                    self._finish(self._giving_up(error))
+
+    @property
+    def board(self) -> "Board":
+        """The board, for calls that commit at once and outside the step, as part of its task."""
+        from swarmboard.client.sync.board import Board
+
+        under_locks = self._has_locks and self._ended in (None, "lost", "timed out")
+        return Board(self._backend, self._by if under_locks else self._unfenced())
+
+    def complete(self, result: Any = None) -> None:
+        """Commit the writes and complete the task."""
+        self._finish(self._completion(result))
+
+    def handoff(self, kind: str, context: Any = None) -> None:
+        """Commit the writes and pass the task to another kind, with `context` merged into its own."""
+        self._finish(self._handing_off(kind, context))
+
+    def fail(self, error: BaseException | str, *, retry: bool = True) -> None:
+        """Drop the writes and use up an attempt, or without `retry` all of them."""
+        self._finish(self._failure(error, retry=retry))
+
+    def release(self, *, delay: Duration = 0) -> None:
+        """Drop the writes and give the task back, with no attempt used."""
+        self._finish(Release(self._by, delay, self.reason))  # type: ignore[arg-type]
+
+    def commit(self) -> int:
+        raise Invalid("A step commits by `complete` or `handoff`.")
+
+    def rollback(self) -> None:
+        """The same as `release`."""
+        if self._ended is None:
+            self.release()
+
+    def note(self, value: Any) -> None:
+        """Log a value at once. It stays if the step fails."""
+        self._call(Note(self._by, encode(value, "note")))
+
+    def lock(self, path: str | Iterable[str], *, wait: Duration | None = 30) -> None:
+        """Lock paths until the step ends."""
+        self._check_open()
+        request = Acquire(self._by, path, for_step=True, nested=self._has_locks)  # type: ignore[arg-type]
+        acquire(self._backend, request, Deadline(wait, "wait"))
+        self._has_locks = True
+        self._move_on()
+
+    def spend(
+        self, key: str, amount: float | Decimal, *, limit: float | Decimal | None = None
+    ) -> float:
+        """Add to the number at `key` at once, or raise `OverBudget`. Returns the new total."""
+        spend = Spend(traced(self._by), key, amount, limit)  # type: ignore[arg-type]
+        if spend.amount < 0 and not self._has_locks:
+            # A refund is owed even by a step that has lost its task.
+            spent = self._backend.call(replace(spend, by=self._unfenced()))
+        else:
+            spent = self._call(spend)
+        if self._ended is None:
+            self._open_work().note_spend(spend.key, spent, self._snapshot or 0)
+        return spent.total
+
+    def once(self, name: str, fn: Callable[[], Awaitable[Any] | Any]) -> Any:
+        """Call `fn` and store its result. Reruns reuse that while the step's reads are unchanged."""
+        work, basis = self._open_work(), self._basis()
+        self._use_name("once", check_name(name, "name"))
+        if self._claimed.has_memos and (memo := self._call(Recall(self._by, "once", name, basis))):
+            if memo.reads is not None:
+                work.adopt(memo.reads)
+            return decode(memo.value)
+        value = encode(self._run("once", name, fn), f"result of once({name!r})")
+        self._call(Remember(self._by, "once", name, value, basis, self._reads()))
+        return decode(value)
+
+    def effect(self, name: str, fn: Callable[[str], Awaitable[Any] | Any]) -> Any:
+        """Call `fn(idempotency_key)`, if the step still stands and no run of this task has done so."""
+        self._use_name("effect", check_name(name, "name"))
+        if memo := self._call(Recall(self._by, "effect", name, reads=self._reads())):
+            return decode(memo.value)
+        task = self._claimed.task
+        key = digest([task.id, task.created.isoformat(), name])
+        result = self._run("effect", name, lambda: fn(key))
+        value = NULL
+        try:
+            value = encode(result, f"result of effect({name!r})")
+        finally:
+            # It has happened, even if its result cannot be stored.
+            self._backend.call(Remember(self._unfenced(), "effect", name, value))
+        return decode(value)
+
+    def ask(
+        self,
+        question: str,
+        *,
+        details: Any = None,
+        schema: Any = bool,
+        timeout: Duration | None = None,
+    ) -> Any:
+        """Return a person's answer. Until there is one, this ends the step and the task waits.
+
+        Raises `TimeoutError` if nobody answered within `timeout`.
+        """
+        request = Ask(
+            self._by,
+            len(self._answers),
+            check_text(question, "question", VALUE_BYTES),
+            schema_of(schema),
+            self._reads(),
+            encode(details, "details"),
+            self._basis(),
+            timeout,  # type: ignore[arg-type]
+        )
+        memo = self._call(request)
+        if memo is None:
+            self._end("asked")
+            raise Suspended(question)
+        if memo.reads is not None:
+            self._open_work().adopt(memo.reads)
+        self._answers += ((decode(memo.value), memo.timed_out),)
+        if memo.timed_out is not None:
+            raise TimeoutError(f"Nobody answered {question!r} in time.")
+        return shaped(decode(memo.value), schema)
+
+    def _load_dependencies(self) -> None:
+        if self._claimed.has_dependencies:
+            self._needed = self._backend.call(Dependencies(self._claimed.task.id))
+
+    def _unfenced(self) -> Caller:
+        return Caller(self._by.agent, self._by.task, None, self._by.locks, self._by.trace)
+
+    def _reads(self) -> Reads:
+        return self._open_work().reads(self._snapshot or 0)
+
+    def _run(self, purpose: Purpose, name: str, fn: Callable[[], Any]) -> Any:
+        previous = memoizing.set(self)
+        try:
+            return resolved(fn())
+        except BaseException:
+            self._free_name(purpose, name)  # so that the handler can try again
+            raise
+        finally:
+            memoizing.reset(previous)
+
+    def _call(self, command: Command[Any]) -> Any:
+        self._check_open()
+        try:
+            return self._backend.call(command)
+        except LeaseLost:
+            self._cut_off(self._ended or "lost")
+            raise
+
+    def _finish(self, ending: Command[Any]) -> None:
+        ending.by = traced(ending.by)
+        try:
+            answer = self._call(ending)
+        except Error as refusal:
+            outcome = (
+                "unknown" if isinstance(refusal, OutcomeUnknown) else outcome_of(ending, refusal)
+            )
+            if outcome is not None and self._ended is None:
+                self._end(outcome)
+            raise
+        self._end(self._ended or outcome_of(ending, answer) or "")
+
+    def _move_on(self) -> bool:
+        work = self._open_work()
+        while self._can_move:
+            generation = work.generation
+            try:
+                check = Verify(Caller(self._by.agent), self._reads(), work.unversioned)
+                revision = self._backend.call(check)
+            except Conflict:
+                self._can_move = False
+                break
+            if generation == work.generation:
+                self._snapshot = max(self._snapshot or 0, revision)
+                work.move_on(revision)
+                return True
+        return False

@@ -1,0 +1,182 @@
+# Generated from ../aio/transaction.py by `python -m devtools.generate_sync`. Do not edit.
+"""Transactions: reads from one snapshot, and one commit."""
+
+from collections.abc import Callable, Iterable
+from types import TracebackType
+from typing import Self, TypeVar
+
+from swarmboard.client.buffered import Buffered
+from swarmboard.client.tracing import traced
+from swarmboard.client.work import unsent_items
+from swarmboard.engine.queries.state import GetMany, Page, Revision, Scan
+from swarmboard.engine.queries.streams import Items, Read, wanted_positions
+from swarmboard.model.errors import Compacted, Unavailable
+from swarmboard.model.results import Document, Entries, Entry, Item
+from swarmboard.rules.command import Operation
+from swarmboard.rules.tickets import Turn
+from swarmboard.rules.transactions import Commit, too_old
+
+Found = TypeVar("Found", Page, Items)
+
+
+class Transaction(Buffered):
+    """Serializable: the commit raises `Conflict` if anything read or written has changed.
+
+    It holds no connection or lock, so it may stay open across a model call.
+    """
+
+    _opened = False
+
+    def __enter__(self) -> Self:
+        if not self._opened:
+            self._snapshot = self._backend.call(Revision(self._snapshot))
+            self._opened = True
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error is not None:
+            self.rollback()
+        elif self._ended is None:
+            self.commit()
+
+    @property
+    def revision(self) -> int | None:
+        """The revision that reads see. None until the first, where that fixes it."""
+        return self._snapshot
+
+    def get(self, key: str) -> Entry | None:
+        """An entry. The commit depends on it, or on its absence."""
+        return (self._entries([key], depend=True))[0]
+
+    def peek(self, key: str) -> Entry | None:
+        """An entry that the commit does not depend on."""
+        return (self._entries([key], depend=False))[0]
+
+    def get_many(self, keys: Iterable[str]) -> list[Entry | None]:
+        return self._entries(keys, depend=True)
+
+    def scan(
+        self,
+        path: str = "",
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        reverse: bool = False,
+    ) -> Entries:
+        """The entries under a path. The commit depends on the whole path."""
+        work = self._open_work()
+        path = Scan(path, None, after, limit).path
+        edited = [
+            key
+            for key in work.edited_under(path)
+            if after is None or (key < after if reverse else key > after)
+        ]
+        # Each buffered delete may hide one stored entry.
+        enough = None if limit is None else limit + len(edited)
+        page = self._read(path, lambda at: Scan(path, at, after, enough, reverse))
+        work.note_path(path)
+        if not edited:
+            return Entries(page.entries, page.revision)
+        found: dict[str, Entry | None] = {entry.key: entry for entry in page.entries}
+        found.update(zip(edited, self._entries(edited, depend=False), strict=True))
+        entries = [entry for key in sorted(found, reverse=reverse) if (entry := found[key])]
+        return Entries(entries[:limit], page.revision)
+
+    def document(self, path: str = "") -> Document:
+        """The values under a path, by key."""
+        entries = self.scan(path)
+        return Document(entries, entries.revision)
+
+    def read(
+        self,
+        stream: str,
+        *,
+        after: int = 0,
+        last: int | None = None,
+        limit: int | None = None,
+        positions: Iterable[int] | None = None,
+    ) -> list[Item]:
+        """Items of a stream. The commit depends on the whole stream."""
+        work = self._open_work()
+        asked = Read(stream, after, last, limit, positions)  # type: ignore[arg-type]
+        if asked.stream not in work.stream_edits:
+            return (self._items(stream, after, last, limit, asked.positions)).items
+        kept, added = work.stream_after_edits(stream, (self._items(stream, limit=0)).length)
+        wanted = wanted_positions(kept + len(added), after, last, limit, asked.positions)
+        stored = self._items(stream, positions=[at for at in wanted if at <= kept])
+        return stored.items + unsent_items(added, kept + 1, wanted, self._by.agent)
+
+    def length(self, stream: str) -> int:
+        """A stream's length. The commit depends on the whole stream."""
+        stored = self._items(stream, limit=0)
+        kept, added = self._open_work().stream_after_edits(stream, stored.length)
+        return kept + len(added)
+
+    def commit(self) -> int:
+        """Commit, and return the revision."""
+        return self._commit(None)
+
+    def rollback(self) -> None:
+        """Drop the buffered writes, and end."""
+        self._ended = self._ended or "rolled back"
+
+    def _commit(self, turn: Turn | None) -> int:
+        work = self._open_work()
+        if self._snapshot is None and (work.unversioned or work.streams):
+            self._snapshot = self._backend.call(Revision())
+        commit = Commit(traced(self._by), work.changes(self._snapshot or 0), self.reason, turn)
+        self._ended = "refused"
+        try:
+            revision = self._backend.call(commit)
+        except Unavailable:
+            self._ended = None  # nothing was written, so it can be sent again
+            raise
+        self._ended = "committed"
+        return revision
+
+    def _entries(self, keys: Iterable[str], *, depend: bool) -> list[Entry | None]:
+        work = self._open_work()
+        wanted = GetMany(keys).keys  # type: ignore[arg-type]
+        page = self._read(wanted[0] if wanted else "", lambda at: GetMany(wanted, at))
+        stored = {entry.key: entry for entry in page.entries}
+        if depend:
+            work.note_keys((key, stored[key].version if key in stored else 0) for key in wanted)
+        return [work.seen(key, stored.get(key), self._by.agent) for key in wanted]
+
+    def _items(
+        self,
+        stream: str,
+        after: int = 0,
+        last: int | None = None,
+        limit: int | None = None,
+        positions: list[int] | None = None,
+    ) -> Items:
+        work = self._open_work()
+        items = self._read(stream, lambda at: Read(stream, after, last, limit, positions, at))
+        work.note_stream(stream)
+        return items
+
+    def _read(self, path: str, query: Callable[[int | None], Operation[Found]]) -> Found:
+        """Read at the snapshot. If that moves meanwhile, by this read or another, read again."""
+        may_move = True
+        while True:
+            at = self._snapshot
+            try:
+                found = self._backend.call(query(at))
+            except Compacted:
+                if self._move_on():
+                    continue
+                raise too_old(path, at or 0) from None
+            if self._snapshot is None:
+                self._snapshot = found.revision
+            if found.outdated and may_move:
+                may_move = False
+                self._move_on()
+            if self._snapshot == found.revision:
+                return found
+
+    def _move_on(self) -> bool:
+        """Move the snapshot forward if that is allowed. Only a step's does."""
+        return False

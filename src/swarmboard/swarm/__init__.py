@@ -1,0 +1,1 @@
+"""The runtime that claims tasks and runs agents' handlers."""

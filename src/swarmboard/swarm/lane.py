@@ -1,0 +1,211 @@
+"""Runs the steps of one kind. Their endings and the next claims travel together."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from swarmboard.client.aio.step import AsyncStep
+from swarmboard.client.step_state import StepState, outcome_of
+from swarmboard.client.sync.step import Step
+from swarmboard.engine.backend import Timer
+from swarmboard.engine.writer import call_on_loop
+from swarmboard.model.errors import Error, OutcomeUnknown, Unavailable
+from swarmboard.rules.claims import Claim, Claimed
+from swarmboard.rules.command import Caller, Command
+from swarmboard.rules.steps import Fail
+from swarmboard.swarm.handler import Handler
+
+if TYPE_CHECKING:
+    from swarmboard.swarm.runner import Runner
+
+_PAUSE_WHILE_AWAY = 0.5
+
+logger = logging.getLogger("swarmboard")
+
+
+class Slot:
+    """A step whose handler has not returned."""
+
+    __slots__ = ("task", "timer")
+
+    def __init__(self) -> None:
+        self.task: asyncio.Task[None] | None = None
+        self.timer: Timer | None = None
+
+
+class Lane:
+    def __init__(self, runner: "Runner", handler: Handler) -> None:
+        self.handler = handler
+        #: It has nothing to claim, and no handler runs but those that were cut off.
+        self.is_idle = False
+        self.slots: dict[StepState, Slot] = {}
+        self._runner, self._backend = runner, runner.backend
+        self._by = Caller(handler.agent)
+        self._function = runner.telemetry.instrument(handler)
+        self._loop = asyncio.get_running_loop()
+        self._endings: list[tuple[StepState, Command[Any]]] = []
+        self._wanted = asyncio.Event()
+        self._wanted.set()
+
+    def wake(self) -> None:
+        self._wanted.set()
+
+    async def serve(self) -> None:
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            self.is_idle = False
+            await self._exchange()
+            # Let the new handlers run, so that those which end at once go back in one batch.
+            await asyncio.sleep(0)
+            if not self._wanted.is_set() and all(step.cancelled for step in self.slots):
+                self.is_idle = True
+                self._runner.stirred.set()
+
+    async def flush(self) -> None:
+        """Send the endings that are left when `serve` has been cancelled."""
+        with suppress(Error):
+            await self._exchange()
+
+    def cancel_all(self) -> None:
+        for step in list(self.slots):
+            self._cancel(step)
+
+    async def _exchange(self) -> None:
+        endings, self._endings = self._endings, []
+        commands = [ending for _, ending in endings]
+        room = self._runner.allowance(self.handler.concurrency - len(self.slots))
+        if room > 0:
+            commands.append(Claim(self._by, [self.handler.kind], room, self.handler.lease))
+        if not commands:
+            return
+        try:
+            answers = await self._backend.async_call_many(commands)
+        except (Unavailable, OutcomeUnknown) as error:
+            answers = [error] * len(commands)
+        except asyncio.CancelledError:
+            # They may not have been sent. Sent twice, the second is refused by its fence.
+            self._endings += endings
+            raise
+        for (step, ending), answer in zip(endings, answers, strict=False):
+            self._settle(step, ending, answer)
+        if room > 0 and isinstance(answers[-1], Exception):
+            self._runner.bear(answers[-1])
+            self.wake()
+        elif room > 0:
+            for claimed in answers[-1]:
+                self._start(claimed)
+        if isinstance(answers[-1], Unavailable | OutcomeUnknown):
+            await asyncio.sleep(_PAUSE_WHILE_AWAY)
+
+    def _settle(self, step: StepState, ending: Command[Any], answer: Any) -> None:
+        outcome = outcome_of(ending, answer)
+        if outcome is not None:
+            self._record(step, outcome, answer, ending)
+        elif isinstance(answer, Unavailable) and not (answer.permanent or step.cancelled):
+            self._send(step, ending)  # nothing was written, and the lease may yet hold
+        elif isinstance(answer, Unavailable | OutcomeUnknown) or isinstance(ending, Fail):
+            self._record(step, "lost", answer, ending)
+        else:
+            self._send(step, step._failure(answer, retry=True))
+
+    def _record(
+        self, step: StepState, outcome: str, answer: Any = None, ending: Command[Any] | None = None
+    ) -> None:
+        step._end(step._ended or outcome)
+        self._runner.record(step._claimed.task, outcome, answer, ending)
+
+    def _send(self, step: StepState, ending: Command[Any]) -> None:
+        self._endings.append((step, ending))
+        self._wanted.set()
+
+    # Starting a step.
+
+    def _start(self, claimed: Claimed) -> None:
+        handler = self.handler
+        kind = AsyncStep if handler.is_async else Step
+        step = kind(self._backend, self._by, claimed, handler.lease)
+        self._runner.started += 1
+        if claimed.task.depth > self._runner.max_depth:
+            self._send(step, step._failure(_too_deep(claimed, self._runner.max_depth), retry=False))
+            return
+        slot = self.slots[step] = Slot()
+        if handler.timeout is not None:
+            slot.timer = self._backend.call_later(handler.timeout, partial(self._time_out, step))
+        if isinstance(step, AsyncStep):
+            slot.task = self._loop.create_task(self._run_async(step))
+            step._lease.on_lost = partial(call_on_loop, self._loop, self._cancel, step)
+        else:
+            self._runner.threads.submit(partial(contextvars.copy_context().run, self._run, step))
+
+    async def _run_async(self, step: AsyncStep) -> None:
+        try:
+            if step._claimed.has_dependencies:
+                await step._load_dependencies()
+            ending = _completion(step, None if step.cancelled else await self._function(step))
+        except BaseException as error:
+            ending = _giving_up(step, error)
+        self._returned(step, ending)
+
+    def _run(self, step: Step) -> Callable[[], None]:
+        try:
+            step._load_dependencies()
+            ending = _completion(step, self._function(step))
+        except BaseException as error:
+            ending = _giving_up(step, error)
+        return partial(self._returned, step, ending)
+
+    # Ending one.
+
+    def _returned(self, step: StepState, ending: Command[Any] | None) -> None:
+        slot = self.slots.pop(step)
+        step._lease.on_lost = None
+        if slot.timer is not None:
+            slot.timer.cancel()
+        if step._ended is None and ending is not None:
+            self._endings.append((step, ending))
+        elif step._ended not in ("timed out", "stopped"):  # those are counted where they happen
+            self._record(step, step._ended or "lost")
+        self._wanted.set()
+
+    def _time_out(self, step: StepState) -> None:
+        if step._ended is None:
+            step._cut_off("timed out")
+            message = f"TimeoutError: the step ran for more than {self.handler.timeout:g} s."
+            self._send(step, step._failure(message, retry=True))
+        self._cancel(step)
+
+    def _cancel(self, step: StepState) -> None:
+        slot = self.slots.get(step)
+        if slot is not None and slot.task is not None:
+            # Through the loop, so that a task which has yet to start reaches its `try` first.
+            self._loop.call_soon(slot.task.cancel)
+
+
+def _completion(step: StepState, result: Any) -> Command[Any] | None:
+    return None if step._ended or step.cancelled else step._completion(result)
+
+
+def _giving_up(step: StepState, error: BaseException) -> Command[Any] | None:
+    if step._ended or step.cancelled:
+        if step._ended in ("completed", "handed_off") and isinstance(error, Exception):
+            logger.error("A handler raised after its step had committed.", exc_info=error)
+        return None
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if isinstance(error, Exception):
+        return step._giving_up(error)
+    # The handler exited or cancelled itself. A release would run it again without end.
+    return step._failure(error, retry=True)
+
+
+def _too_deep(claimed: Claimed, max_depth: int) -> str:
+    cycle = ", then ".join(claimed.trail)
+    return (
+        f"The task is {claimed.task.depth} steps deep, past max_depth={max_depth}. "
+        f"It looks like a cycle: {cycle}."
+    )
