@@ -27,8 +27,8 @@ def connect(
     """Open a board, and create it and its tables unless `create` is false.
 
     `url` is a path, `sqlite:///path`, `:memory:`, `postgresql://…` or `http(s)://…`. It defaults to
-    `$SWARMBOARD_URL`, then to `.swarmboard/board.db` in the main git checkout or the current folder.
-    A call keeps trying for `timeout` while the database is away.
+    `$SWARMBOARD_URL`, then to `.swarmboard/board.db` in the main git checkout or the current
+    folder. A call keeps trying for `timeout` while the database is away.
     """
     caller = _caller(agent)
     return Board(_open(url, board, create, timeout), caller, owns_backend=True)

@@ -1,4 +1,4 @@
-"""The few things that differ between async and sync code. `async_x` becomes `x` in the sync client."""
+"""What differs between async and sync code. `async_x` becomes `x` in the sync client."""
 
 import asyncio
 import functools

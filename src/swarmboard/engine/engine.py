@@ -47,7 +47,7 @@ class Engine(Backend, ForkAware):
 
     def call(self, operation: Operation[R]) -> R:
         if isinstance(operation, Query):
-            return self._query(operation)
+            return self._query(operation)  # type: ignore[no-any-return]
         if self._closed:
             raise base.closed()
         result: Any

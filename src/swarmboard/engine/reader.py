@@ -89,7 +89,7 @@ class Reader:
         limit: int = NEVER,
         reverse: bool = False,
     ) -> list[Record]:
-        """The records under a path that are newer than a revision, and `with_live` those that exist."""
+        """Records under a path that are newer than a revision, and `with_live` all that exist."""
         own: str | None = path
         low, high = paths.below(path)
         if after is not None:
@@ -107,7 +107,7 @@ class Reader:
         return [Record(*row) for row in sorted(rows, reverse=reverse)[:limit]]
 
     def past(self, keys: list[str], at: int) -> dict[str, Record]:
-        """Entries as they were at a revision, from the log. Those that did not exist are left out."""
+        """The entries that existed at a revision, as they were, from the log."""
         sql = f"""
             SELECT l.key, l.revision, l.value, NULL, l.agent, l.time FROM (
                 SELECT key, {LAST_WRITE.format(key="r.key", at="$3")} AS written
@@ -119,9 +119,10 @@ class Reader:
         return {row[0]: Record(*row) for row in self.rows(sql, keys, at) if row[2] is not None}
 
     def kinds(self, statuses: list[Status]) -> list[str]:
-        """The kinds that have a task of these statuses, at one index probe each. Not for RUNNING."""
+        """The kinds with a task of these statuses, at one index probe each. Not for RUNNING."""
         first = f"""SELECT kind FROM swarmboard.task_rows
-            WHERE board = $1 AND status = state AND {LISTED} AND kind > name ORDER BY kind LIMIT 1"""
+            WHERE board = $1 AND status = state AND {LISTED} AND kind > name
+            ORDER BY kind LIMIT 1"""
         starts = " UNION ALL ".join(
             f"SELECT '{status.value}', substr(name, 1, 0) FROM swarmboard.boards WHERE id = $1"
             for status in statuses

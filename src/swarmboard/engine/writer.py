@@ -18,7 +18,7 @@ _IDLE_SECONDS = 5
 
 
 class Job:
-    """Commands of one caller. Each place in `results` holds what to run next, until it is answered."""
+    """One caller's commands. A place in `results` holds what to run next, until it is answered."""
 
     __slots__ = ("abandoned", "commands", "done", "future", "open", "results")
 

@@ -167,7 +167,7 @@ class TaskRow(Struct, frozen=True, gc=False):
         )
 
     def public(self, now: int = 0) -> Task:
-        """The task for users. `now` is the time of the commit, for a row that it has just written."""
+        """The task for users. `now` is the time of the commit, for a row just written."""
         detail, expires = self.detail, self.expires
         return Task(
             self.id,

@@ -107,8 +107,23 @@ def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[Task
             tasks.append(_posted_before(draft, task_id, context, new, detail))
             continue
         task = TaskRow(
-            *(task_id, new.kind, status, new.priority, draft.next_position(), draft.version),
-            *(None, expires, None, 0, gate, root, context, None, detail, NEXT, NEXT),
+            id=task_id,
+            kind=new.kind,
+            status=status,
+            priority=new.priority,
+            position=draft.next_position(),
+            version=draft.version,
+            claim=None,
+            expires=expires,
+            agent=None,
+            attempts=0,
+            gate=gate,
+            root=root,
+            context=context,
+            result=None,
+            detail=detail,
+            created=NEXT,
+            updated=NEXT,
         )
         if detail.serial is not None:
             own = lifecycle.join_serial(draft, task_id, detail)

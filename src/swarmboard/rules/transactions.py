@@ -1,7 +1,7 @@
 """Serializable transactions: buffered writes that land only if nothing they rest on has changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -198,7 +198,7 @@ class Verify(Command[int]):
     """Check that nothing read or about to be written has changed, and give a revision of that."""
 
     reads: Reads
-    written: list[str] = []
+    written: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.written = [check_key(key) for key in self.written]

@@ -36,7 +36,7 @@ def open_store(url: str, *, create: bool, timeout: float) -> Store:
     elif scheme is not None or "://" in url or re.search(r"\b(host|dbname|password)=", url):
         # The URL is not repeated, as it may hold a password.
         raise Invalid(
-            f"The URL{f' with scheme {scheme!r}' if scheme else ''} is not understood. Use a file's "
+            f"The URL{f' with scheme {scheme!r}' if scheme else ''} is not understood. Use a "
             "path, sqlite:///path, :memory:, postgresql://… or http(s)://…"
         )
     from swarmboard.store.sqlite.store import SqliteStore

@@ -78,7 +78,7 @@ class Runner:
         return self.counts
 
     def stop(self, grace: float) -> None:
-        """From any thread or a signal handler. The timer works even if a handler blocks the loop."""
+        """From any thread or signal handler. The timer works even if a handler blocks the loop."""
         self._stopping = True
         timer = threading.Timer(grace, self._end_grace)
         timer.daemon = True
@@ -152,7 +152,7 @@ class Runner:
                 await self.patiently(enlist)
                 lease = self.backend.keeper.keep("worker", worker, _WORKER_LEASE)
                 lost = asyncio.Event()
-                lease.on_lost = lambda lost=lost: call_on_loop(self._loop, lost.set)  # type: ignore[misc]
+                lease.on_lost = lambda lost=lost: call_on_loop(self._loop, lost.set)
                 await lost.wait()
         finally:
             if lease is not None:
@@ -176,7 +176,7 @@ class Runner:
                 if not busy and started == self.started and self._is_at_rest():
                     await self._warn_of_unserved(kinds)
                     return
-            # Work in another process can end without a word to this one, so an idle run looks again.
+            # Another process's work can end without a word to this one, so look again soon.
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.05 if at_rest and until_idle else None):
                     await self.stirred.wait()

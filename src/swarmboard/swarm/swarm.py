@@ -184,7 +184,7 @@ def _run_on_new_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Like `asyncio.run`, but it does not wait for a handler that ignores its cancellation."""
     if asyncio._get_running_loop() is not None:  # as in a notebook
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(_run_on_new_loop, coroutine).result()
+            return thread.submit(lambda: _run_on_new_loop(coroutine)).result()
     loop = asyncio.new_event_loop()
     main = loop.create_task(coroutine)
     try:

@@ -1,4 +1,4 @@
-"""Threads for sync handlers. They are daemons, as one that hangs must not keep the process alive."""
+"""Threads for sync handlers. They are daemons, so one that hangs cannot keep the process alive."""
 
 import asyncio
 import threading

@@ -73,7 +73,7 @@ class AsyncStep(StepState, AsyncTransaction):
         await self._finish(self._completion(result))
 
     async def handoff(self, kind: str, context: Any = None) -> None:
-        """Commit the writes and pass the task to another kind, with `context` merged into its own."""
+        """Commit the writes and pass the task to another kind, with `context` merged in."""
         await self._finish(self._handing_off(kind, context))
 
     async def fail(self, error: BaseException | str, *, retry: bool = True) -> None:
@@ -119,7 +119,7 @@ class AsyncStep(StepState, AsyncTransaction):
         return spent.total
 
     async def once(self, name: str, fn: Callable[[], Awaitable[Any] | Any]) -> Any:
-        """Call `fn` and store its result. Reruns reuse that while the step's reads are unchanged."""
+        """Call `fn` and store its result. Reruns reuse it while the step's reads are unchanged."""
         work, basis = self._open_work(), self._basis()
         self._use_name("once", check_name(name, "name"))
         if self._claimed.has_memos and (
@@ -133,7 +133,7 @@ class AsyncStep(StepState, AsyncTransaction):
         return decode(value)
 
     async def effect(self, name: str, fn: Callable[[str], Awaitable[Any] | Any]) -> Any:
-        """Call `fn(idempotency_key)`, if the step still stands and no run of this task has done so."""
+        """Call `fn(idempotency_key)`, if the step stands and no run of this task has done so."""
         self._use_name("effect", check_name(name, "name"))
         if memo := await self._call(Recall(self._by, "effect", name, reads=self._reads())):
             return decode(memo.value)

@@ -20,7 +20,7 @@ class AsyncStreamMethods(Handle):
         length: int | None = None,
         reason: str | None = None,
     ) -> int:
-        """Append items together, and return the new length. With `length`, only if it is that now."""
+        """Append items together, and return the new length. With `length`, only at that length."""
         edit = StreamEdit(stream, encode_all(items, "item"), length)
         return await self._backend.async_call(EditStream(self._by, edit, reason))
 
@@ -41,7 +41,7 @@ class AsyncStreamMethods(Handle):
         positions: Iterable[int] | None = None,
         at: int | None = None,
     ) -> list[Item]:
-        """Items beyond position `after`: only those at `positions`, the `last` few, at most `limit`."""
+        """Items beyond `after`: only those at `positions`, the `last` few, at most `limit`."""
         query = Read(stream, after, last, limit, positions, at)  # type: ignore[arg-type]
         return (await self._backend.async_call(query)).items
 

@@ -125,7 +125,7 @@ class AsyncTaskMethods(Handle):
     async def cancel(
         self, id: TaskId, *, descendants: bool = False, reason: str | None = None
     ) -> Task:
-        """Cancel a task, and with `descendants` all that it caused. Finished ones stay as they are."""
+        """Cancel a task, and with `descendants` all that it caused. Finished ones stay."""
         return await self._backend.async_call(Cancel(self._by, check_id(id), reason, descendants))
 
     async def retry(self, id: TaskId, *, fresh: bool = False, reason: str | None = None) -> Task:
@@ -140,7 +140,7 @@ class AsyncTaskMethods(Handle):
         lease: Duration = 30,
         wait: Duration | None = 0,
     ) -> AsyncStep | None:
-        """Claim the next ready task of one or more kinds, or the one with `id`. None if there is none."""
+        """Claim the next ready task of these kinds, or the one with `id`, or return None."""
         seconds = check_seconds(lease, "lease", positive=True)
         by = Caller(self.agent)
         request: Claim | ClaimById
@@ -155,7 +155,7 @@ class AsyncTaskMethods(Handle):
         return None
 
     async def resume(self, token: str, *, lease: Duration = 30) -> AsyncStep:
-        """Take up a claim by its step's token, from any process. Its lease lasts `lease` at least."""
+        """Take up a claim by its step's token, from any process. Extends it to `lease`."""
         seconds = check_seconds(lease, "lease", positive=True)
         lookup = Resume(token)
         await self._backend.async_call(Renew("step", [token], seconds))

@@ -69,7 +69,7 @@ class Board(StateMethods, StreamMethods, TaskMethods, LogMethods, HistoryMethods
         wait: Duration | None = 30,
         reason: str | None = None,
     ) -> "HeldLock":
-        """Lock one path or several, all or none. Raises `Locked` after `wait`; None waits for ever."""
+        """Lock one or more paths, all or none. Raises `Locked` after `wait`; None has no end."""
         seconds = check_seconds(lease, "lease", positive=True)
         request = Acquire(self._caller, path, seconds, nested=holding.get(), reason=reason)  # type: ignore[arg-type]
         token = acquire(self._backend, request, Deadline(wait, "wait"))

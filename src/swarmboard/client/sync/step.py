@@ -74,7 +74,7 @@ class Step(StepState, Transaction):
         self._finish(self._completion(result))
 
     def handoff(self, kind: str, context: Any = None) -> None:
-        """Commit the writes and pass the task to another kind, with `context` merged into its own."""
+        """Commit the writes and pass the task to another kind, with `context` merged in."""
         self._finish(self._handing_off(kind, context))
 
     def fail(self, error: BaseException | str, *, retry: bool = True) -> None:
@@ -120,7 +120,7 @@ class Step(StepState, Transaction):
         return spent.total
 
     def once(self, name: str, fn: Callable[[], Awaitable[Any] | Any]) -> Any:
-        """Call `fn` and store its result. Reruns reuse that while the step's reads are unchanged."""
+        """Call `fn` and store its result. Reruns reuse it while the step's reads are unchanged."""
         work, basis = self._open_work(), self._basis()
         self._use_name("once", check_name(name, "name"))
         if self._claimed.has_memos and (memo := self._call(Recall(self._by, "once", name, basis))):
@@ -132,7 +132,7 @@ class Step(StepState, Transaction):
         return decode(value)
 
     def effect(self, name: str, fn: Callable[[str], Awaitable[Any] | Any]) -> Any:
-        """Call `fn(idempotency_key)`, if the step still stands and no run of this task has done so."""
+        """Call `fn(idempotency_key)`, if the step stands and no run of this task has done so."""
         self._use_name("effect", check_name(name, "name"))
         if memo := self._call(Recall(self._by, "effect", name, reads=self._reads())):
             return decode(memo.value)

@@ -21,7 +21,7 @@ class StreamMethods(Handle):
         length: int | None = None,
         reason: str | None = None,
     ) -> int:
-        """Append items together, and return the new length. With `length`, only if it is that now."""
+        """Append items together, and return the new length. With `length`, only at that length."""
         edit = StreamEdit(stream, encode_all(items, "item"), length)
         return self._backend.call(EditStream(self._by, edit, reason))
 
@@ -40,7 +40,7 @@ class StreamMethods(Handle):
         positions: Iterable[int] | None = None,
         at: int | None = None,
     ) -> list[Item]:
-        """Items beyond position `after`: only those at `positions`, the `last` few, at most `limit`."""
+        """Items beyond `after`: only those at `positions`, the `last` few, at most `limit`."""
         query = Read(stream, after, last, limit, positions, at)  # type: ignore[arg-type]
         return (self._backend.call(query)).items
 

@@ -124,7 +124,7 @@ class TaskMethods(Handle):
         )
 
     def cancel(self, id: TaskId, *, descendants: bool = False, reason: str | None = None) -> Task:
-        """Cancel a task, and with `descendants` all that it caused. Finished ones stay as they are."""
+        """Cancel a task, and with `descendants` all that it caused. Finished ones stay."""
         return self._backend.call(Cancel(self._by, check_id(id), reason, descendants))
 
     def retry(self, id: TaskId, *, fresh: bool = False, reason: str | None = None) -> Task:
@@ -139,7 +139,7 @@ class TaskMethods(Handle):
         lease: Duration = 30,
         wait: Duration | None = 0,
     ) -> Step | None:
-        """Claim the next ready task of one or more kinds, or the one with `id`. None if there is none."""
+        """Claim the next ready task of these kinds, or the one with `id`, or return None."""
         seconds = check_seconds(lease, "lease", positive=True)
         by = Caller(self.agent)
         request: Claim | ClaimById
@@ -154,7 +154,7 @@ class TaskMethods(Handle):
         return None
 
     def resume(self, token: str, *, lease: Duration = 30) -> Step:
-        """Take up a claim by its step's token, from any process. Its lease lasts `lease` at least."""
+        """Take up a claim by its step's token, from any process. Extends it to `lease`."""
         seconds = check_seconds(lease, "lease", positive=True)
         lookup = Resume(token)
         self._backend.call(Renew("step", [token], seconds))

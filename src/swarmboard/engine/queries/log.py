@@ -113,7 +113,7 @@ class Log(Query[Events]):
 
 
 class _Search:
-    """Finds the matching rows strictly between two places, through the best index for the filter."""
+    """Finds matching rows strictly between two places, through the best index for the filter."""
 
     def __init__(self, log: Log, reader: Reader, low: Place, high: Place, limit: int) -> None:
         self._log, self._reader = log, reader
@@ -190,14 +190,16 @@ class _Search:
                 [log.path or None, *paths.below(log.path or "")],
             ),
         ]
-        conditions, params = [bounds], []
+        conditions = [bounds]
+        params: list[Any] = []
         for condition, values in filters:
             if values[0] is not None:
                 numbers = range(7 + len(params), 7 + len(params) + len(values))
                 conditions.append(condition.format(*(f"${number}" for number in numbers)))
                 params += values
         sql = f"""
-            SELECT {EVENT_COLUMNS} FROM swarmboard.log WHERE board = $1 AND {" AND ".join(conditions)}
+            SELECT {EVENT_COLUMNS} FROM swarmboard.log
+            WHERE board = $1 AND {" AND ".join(conditions)}
             ORDER BY revision {order}, seq {order} LIMIT $6
         """
         return sql, params

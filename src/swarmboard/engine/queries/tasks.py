@@ -35,7 +35,8 @@ _OUTCOMES = {
     "task.cancelled": "cancelled",
 }
 _TASK_EVENTS = """
-SELECT revision, seq, type, agent, time, CASE WHEN type IN ('task.retrying', 'task.failed') THEN value END
+SELECT revision, seq, type, agent, time,
+    CASE WHEN type IN ('task.retrying', 'task.failed') THEN value END
 FROM swarmboard.log WHERE board = $1 AND task = $2 AND type LIKE 'task.%'
 """
 

@@ -34,7 +34,11 @@ class Connection:
 
     def __init__(self, settings: dict[str, Any], timeout: float) -> None:
         self._timeout = timeout
-        options = {"connect_timeout": max(2, round(timeout)), **_DEFAULTS, **settings}
+        options: dict[str, Any] = {
+            "connect_timeout": max(2, round(timeout)),
+            **_DEFAULTS,
+            **settings,
+        }
         self._psycopg = psycopg.connect(**options | {"client_encoding": "utf8"}, autocommit=True)
         self._pid = os.getpid()
         self._pq = self._psycopg.pgconn
@@ -144,7 +148,7 @@ def array(values: list[Any]) -> bytes:
     body = _dump(values)
     if b"\\" in body and b"\\" in body.replace(b"\\\\", b"").replace(b'\\"', b""):
         return ("{" + ",".join(map(_element, values)) + "}").encode()
-    return b"{%b}" % memoryview(body)[1:-1]
+    return b"".join((b"{", memoryview(body)[1:-1], b"}"))
 
 
 def _element(value: Any) -> str:

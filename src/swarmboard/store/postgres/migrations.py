@@ -1,6 +1,7 @@
-"""The format of a PostgreSQL board. Script n takes version n - 1 to n; a released one never changes.
+"""The format of a PostgreSQL board.
 
-The routines are replaced after any migration, so a change to them needs a version too.
+Script n takes version n - 1 to n, and a released one never changes. The routines are replaced
+after any migration, so a change to them needs a version too.
 """
 
 from swarmboard.model.batch import NEVER

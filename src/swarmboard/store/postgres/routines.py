@@ -27,6 +27,7 @@ PLANNER = {
 
 _TASK = """id, kind, status, priority::int, position::bigint, version::bigint, claim::bigint,
     expires::bigint, agent, attempts::int, gate::int, root, context, result, detail"""
+_EVENT = "revision::int, seq::int, type, key, task, agent, value, reason, reads"
 
 
 def _rows(array: str, columns: str) -> str:
@@ -56,10 +57,10 @@ def _notify(topic: Topic, when: str) -> str:
 
 _AS_JSON = f"coalesce(json_agg(json_build_array({TASK_COLUMNS}))::text, '[]')"
 _RECORD = "FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space"
-_PARAMETERS = """p_board integer, p_writer bigint, p_serial bigint, p_resent boolean, p_known bigint,
-    p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer, p_soonest bigint,
-    p_topics integer, p_guards text[], p_ranges text[], p_records text[], p_erased text[],
-    p_posted text[], p_updated text[], p_events text[], p_takes text[]"""
+_PARAMETERS = """p_board integer, p_writer bigint, p_serial bigint, p_resent boolean,
+    p_known bigint, p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer,
+    p_soonest bigint, p_topics integer, p_guards text[], p_ranges text[], p_records text[],
+    p_erased text[], p_posted text[], p_updated text[], p_events text[], p_takes text[]"""
 _ARGUMENTS = ", ".join(parameter.split()[0] for parameter in _PARAMETERS.split(","))
 
 _CHECK = f"""
@@ -119,7 +120,7 @@ IF p_events IS NOT NULL THEN
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time)
     SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now
-    FROM {_rows("p_events", "revision::int, seq::int, type, key, task, agent, value, reason, reads")};
+    FROM {_rows("p_events", _EVENT)};
 END IF;
 b.revision := b.revision + p_revisions;
 b.positions := b.positions + p_positions;

@@ -125,7 +125,7 @@ class PostgresStore(Store, ForkAware):
         durable = self._durable.get(board, 0)
         numbers = (board, self._writer, self._serial, 0, durable, batch.oldest, batch.horizon)
         takes = [(array(t.kinds).decode(), t.limit, t.lease, t.agent) for t in batch.takes]
-        tables = (batch.guards, batch.ranges, batch.records, batch.erased, batch.posted)
+        tables: list[Rows] = [batch.guards, batch.ranges, batch.records, batch.erased, batch.posted]
         params = [
             *map(parameter, (*numbers, batch.revisions, batch.positions, batch.soonest)),
             b"%d" % batch.topics,
@@ -213,7 +213,7 @@ class PostgresStore(Store, ForkAware):
                 connection.script(migrations.migration_script())
             except psycopg.errors.InsufficientPrivilege as error:
                 raise Denied(
-                    f"This role cannot create or migrate Swarmboard's tables ({self._said(error)}). "
+                    f"This role cannot create or migrate the tables ({self._said(error)}). "
                     "Connect once as one that can, then grant this one the schema `swarmboard`."
                 ) from None
 

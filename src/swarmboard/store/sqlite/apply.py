@@ -9,7 +9,7 @@ import apsw
 
 from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
 from swarmboard.model.rows import NEXT, TASK_COLUMNS, TaskRow
-from swarmboard.store.base import board_dropped
+from swarmboard.store.base import Rows, board_dropped
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.tables import FIRST_EXPIRY
 
@@ -50,8 +50,8 @@ SELECT ?1, column1, column2, {_revision("column3")}, column4,
     {_expiry("column5", _KEPT_EXPIRY)}, column6, ?3
 FROM {{rows}} WHERE true
 ON CONFLICT DO UPDATE SET
-    version = excluded.version, value = excluded.value, agent = excluded.agent, time = excluded.time,
-    expires = excluded.expires
+    version = excluded.version, value = excluded.value, agent = excluded.agent,
+    time = excluded.time, expires = excluded.expires
 """
 _ERASE_RECORDS = """
 DELETE FROM swarmboard_records WHERE rowid IN (
@@ -86,7 +86,8 @@ FROM swarmboard_boards WHERE id = ?
 """
 _SAVE_HEAD = """
 UPDATE swarmboard_boards
-SET revision = ?, time = ?, alarm = ?, changes = ?, work = ?, releases = ?, positions = ? WHERE id = ?
+SET revision = ?, time = ?, alarm = ?, changes = ?, work = ?, releases = ?, positions = ?
+WHERE id = ?
 """
 _PICK = """
 SELECT -priority, position, rowid FROM swarmboard_task_rows INDEXED BY swarmboard_tasks_ready
@@ -105,7 +106,7 @@ SELECT {TASK_COLUMNS} FROM swarmboard_task_rows WHERE rowid IN (SELECT value FRO
 
 
 def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
-    found = cursor.execute(_HEAD, (board,)).fetchall()
+    found: Rows = cursor.execute(_HEAD, (board,)).fetchall()
     if not found:
         raise board_dropped()
     base, floor, now, old_alarm, changes, work, releases, positions = found[0]
