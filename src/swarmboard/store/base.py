@@ -59,6 +59,9 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def scrub(self) -> None:  # noqa: B027 (a server's files are its own to clean)
+        """Remove what has been overwritten from the database's files, where a store can."""
+
     def exclusive(self) -> AbstractContextManager[object]:
         """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
         return nullcontext()

@@ -1,8 +1,18 @@
 # Generated from ../aio/history.py by `python -m devtools.generate_sync`. Do not edit.
 """A board's history."""
 
+from collections.abc import Iterable
+
 from swarmboard.client.handle import Handle
+from swarmboard.engine.history.purge import Purge
 
 
 class HistoryMethods(Handle):
-    pass
+    def purge(
+        self, path: str | Iterable[str], *, after: int | None = None, reason: str | None = None
+    ) -> None:
+        """Delete the entries and streams under one or more paths, and erase their past values.
+
+        With `after`, delete nothing: erase a stream's items beyond it that were truncated away.
+        """
+        self._backend.call(Purge(self._by, path, after, reason))  # type: ignore[arg-type]

@@ -116,6 +116,29 @@ class SqliteStore(Store, ForkAware):
 
         return self._transact(run_all)
 
+    def scrub(self) -> None:
+        deadline = time.monotonic() + self._timeout
+        while not self._in_memory and not self._empty_wal():
+            if time.monotonic() > deadline:
+                raise OutcomeUnknown(
+                    f"The values are erased, but a long read keeps copies in {self.path}-wal. "
+                    "Purge again when it has ended."
+                )
+            time.sleep(0.02)
+
+    def _empty_wal(self) -> bool:
+        def checkpoint(cursor: apsw.Cursor) -> bool:
+            # Writers wait while this waits for readers, so it gives up soon.
+            patience = cursor.connection.pragma("busy_timeout")
+            try:
+                cursor.connection.set_busy_timeout(10)
+                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+            finally:
+                cursor.connection.set_busy_timeout(patience)
+
+        with self.exclusive():
+            return self._reading(self._writer, checkpoint)
+
     def hints(self, board: int) -> Hints:
         def probe() -> object:
             return self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)

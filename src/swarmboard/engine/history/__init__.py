@@ -1,0 +1,1 @@
+"""Explaining, copying and forgetting what a board has logged."""

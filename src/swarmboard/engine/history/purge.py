@@ -1,0 +1,136 @@
+"""Purging: one commit deletes, then short batches erase the values from the log."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from swarmboard.engine.engine import Engine, Procedure
+from swarmboard.engine.reader import Reader
+from swarmboard.model import limits, paths
+from swarmboard.model.checks import check_commit_size, check_optional_integer, check_reason
+from swarmboard.model.errors import Invalid
+from swarmboard.model.rows import Space
+from swarmboard.rules.command import Caller
+from swarmboard.rules.purge import Clear
+from swarmboard.store.base import Statement
+
+_BATCH_ROWS = 2000
+_LIVE = " UNION ALL ".join(
+    f"""SELECT * FROM (SELECT space, key FROM swarmboard.records
+        WHERE board = $1 AND space = '{space}' AND {keys} AND value IS NOT NULL
+        ORDER BY key LIMIT $5) AS found"""
+    for space in (Space.ENTRY, Space.STREAM)
+    for keys in ("key = $2", "key >= $3 AND key < $4")
+)
+# Events from place ($2, $3) in the index by key, up to revision $4, that still have their value.
+_HOLDING = """board = $1 AND key IS NOT NULL AND (key, revision) >= ($2, $3) AND revision + 0 <= $4
+    AND type IN ('put', 'append') AND value IS NOT NULL"""
+_REPLACED = """AND EXISTS (
+    SELECT 1 FROM swarmboard.log later
+    WHERE later.board = $1 AND later.key = l.key AND later.revision >= l.revision
+        AND (later.revision + 0, later.seq) > (l.revision, l.seq) LIMIT 1 OFFSET 0
+)"""
+
+#: The events with keys in a half-open range, up to a revision, that meet a further condition.
+Span = tuple[str, str, int, str]
+
+
+class Purge(Procedure[None]):
+    """Delete the entries and streams under paths, and erase their values from history.
+
+    With `after`, only erase the items beyond that position that were truncated from the streams.
+    """
+
+    by: Caller
+    paths: list[str]
+    after: int | None = None
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        self.after = check_optional_integer(self.after, "position in `after`")
+        self.reason = check_reason(self.reason)
+        given: Any = self.paths
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            given = [given]
+        named = {paths.check_path(path) for path in given}
+        check_commit_size(len(named), 0)
+        if self.after is None:
+            named = {path for path in named if named.isdisjoint(paths.covering(path)[1:])}
+        elif "" in named:
+            raise Invalid("With `after`, purge takes the names of streams, and one is empty.")
+        self.paths = sorted(named)
+
+    def perform(self, engine: Engine) -> None:
+        if not self.paths:
+            return
+        if self.after is None:
+            _erase(engine, _whole(self.paths, self._clear(engine)))
+        else:
+            _erase(engine, _truncated(engine.reader(), self.paths, self.after))
+        engine.store.scrub()
+
+    def _clear(self, engine: Engine) -> int:
+        while True:
+            command = self._next_commit(engine.reader())
+            revision = engine.call(command)
+            if revision is not None and command.is_last:
+                return revision
+
+    def _next_commit(self, reader: Reader) -> Clear:
+        found: dict[str, list[str]] = {Space.ENTRY: [], Space.STREAM: []}
+        room, revisions = limits.COMMIT_CHANGES, []
+        for path in self.paths:
+            rows = reader.rows(_LIVE, path, *paths.below(path), room + 1)
+            revisions.append(reader.head.revision)
+            for space, key in rows[:room]:
+                found[space].append(key)
+            room -= len(rows)
+            if room < 0:
+                break
+        entries, streams = found.values()
+        return Clear(self.by, self.paths, entries, streams, revisions[0], room >= 0, self.reason)
+
+
+def _whole(purged: list[str], revision: int) -> Iterator[Span]:
+    for path in purged:
+        yield path, paths.successor(path), revision, ""
+        yield *paths.below(path), revision, ""
+
+
+def _truncated(reader: Reader, streams: list[str], after: int) -> Iterator[Span]:
+    for stream in streams:
+        length = sum(head.data or 0 for head in reader.records(Space.STREAM, [stream]))
+        revision = reader.head.revision
+        first, beyond = (paths.item_key(stream, n + 1) for n in (after, max(after, length)))
+        if length > after:
+            yield first, beyond, revision, _REPLACED
+        if len(beyond) == len(paths.item_key(stream, 0)):  # or else no stream is that long
+            yield beyond, f"{stream}//:", revision, ""  # a colon sorts after every digit
+
+
+def _erase(engine: Engine, spans: Iterable[Span]) -> None:
+    batch: list[Statement] = []
+    size = 0
+    for span in spans:
+        for statement, rows in _erasures(engine.reader(), span):
+            batch.append(statement)
+            size += rows
+            if size >= _BATCH_ROWS:
+                engine.store.run(engine.board, batch)
+                batch, size = [], 0
+    if batch:
+        engine.store.run(engine.board, batch)
+
+
+def _erasures(reader: Reader, span: Span) -> Iterator[tuple[Statement, int]]:
+    """Statements that erase a span between them, each with its count of rows."""
+    low, high, revision, condition = span
+    find = f"""SELECT key, revision FROM swarmboard.log l
+        WHERE {_HOLDING} AND key < $5 {condition} ORDER BY key, revision LIMIT {_BATCH_ROWS}"""
+    erase = f"""UPDATE swarmboard.log AS l SET value = NULL
+        WHERE {_HOLDING} AND (key, revision) <= ($5, $6) {condition}"""
+    start = (low, 0)
+    while page := reader.rows(find, *start, revision, high):
+        yield (erase, (*page[0], revision, *page[-1])), len(page)
+        if len(page) < _BATCH_ROWS:
+            return
+        start = (page[-1][0], page[-1][1] + 1)
