@@ -39,7 +39,7 @@ class Connection:
             **_DEFAULTS,
             **settings,
         }
-        self._psycopg = psycopg.connect(**options | {"client_encoding": "utf8"}, autocommit=True)
+        self._psycopg = psycopg.connect(**options, autocommit=True)
         self._pid = os.getpid()
         self._pq = self._psycopg.pgconn
         self._transformer = Transformer(self._psycopg)
