@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from swarmboard import Invalid
 from swarmboard.adapters.names import segment, unsegment
 
 names = st.text("%/.2EFf\x00\n\x85é😀\ud83d\ude00") | st.text(st.characters())
@@ -36,3 +37,8 @@ def test_any_name_becomes_one_segment_and_comes_back(name):
     assert escaped not in ("", ".", "..")
     assert b"/" not in escaped.encode() and b"\x00" not in escaped.encode()
     assert unsegment(escaped) == name
+
+
+def test_a_name_that_is_not_a_string_is_refused():
+    with pytest.raises(Invalid, match="not int"):
+        segment(42)

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import quote, unquote
 
+from swarmboard.model.errors import Invalid
+
 # The escape character, the separator, control characters and lone surrogates.
 _UNSAFE = re.compile(r"[%/\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
@@ -15,6 +17,8 @@ def segment(name: str) -> str:
 
     Different names give different segments. Segments need not sort as their names do.
     """
+    if not isinstance(name, str):
+        raise Invalid(f"An id or name must be a string, not {type(name).__name__}.")
     return _RESERVED.get(name) or _UNSAFE.sub(_escape, name)
 
 
