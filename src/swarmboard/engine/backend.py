@@ -27,6 +27,8 @@ class Backend(ABC):
         self.key_queues = KeyQueues()
         #: Times handlers out. A test's clock replaces it.
         self.call_later: Callable[[float, Callable[[], None]], Timer] = _on_running_loop
+        #: Set by a test's clock. A run calls it instead of waiting for a retry of these kinds.
+        self.skip_wait: Callable[[list[str]], None] | None = None
 
     @abstractmethod
     def call(self, operation: Operation[R]) -> R: ...

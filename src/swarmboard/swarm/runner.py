@@ -64,7 +64,8 @@ class Runner:
     async def run(self, *, until_idle: bool) -> Counter[str]:
         duties = [lane.serve() for lane in self._lanes]
         if self._most_steps is None:
-            duties += [self._relay_wake_ups(), self._stay_listed()]
+            # Listed first, so that whoever runs a task is on the list.
+            duties = [self._stay_listed(), self._relay_wake_ups(), *duties]
         background = [self._in_background(duty) for duty in duties]
         try:
             await self._supervise(until_idle=until_idle)
@@ -149,10 +150,10 @@ class Runner:
         lease = None
         try:
             while True:
-                await self.patiently(enlist)
                 lease = self.backend.keeper.keep("worker", worker, _WORKER_LEASE)
                 lost = asyncio.Event()
                 lease.on_lost = lambda lost=lost: call_on_loop(self._loop, lost.set)
+                await self.patiently(enlist)
                 await lost.wait()
         finally:
             if lease is not None:
@@ -173,9 +174,13 @@ class Runner:
             if at_rest and until_idle:
                 started = self.started
                 busy = await self.patiently(HasWork(kinds))
-                if not busy and started == self.started and self._is_at_rest():
-                    await self._warn_of_unserved(kinds)
-                    return
+                if started == self.started and self._is_at_rest():
+                    if not busy:
+                        await self._warn_of_unserved(kinds)
+                        return
+                    if self.backend.skip_wait is not None:
+                        # It blocks the loop, so that nothing is claimed while the clock jumps.
+                        self.backend.skip_wait(kinds)
             # Another process's work can end without a word to this one, so look again soon.
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.05 if at_rest and until_idle else None):
