@@ -71,10 +71,11 @@ class Checkpoints:
             "metadata": {key: self._plain.encode(item) for key, item in metadata.items()},
             "checkpoint": self._plain.encode(rest),
         }
+        writes = transcripts.writes_among(values)
 
         def make_state(draft: Draft) -> dict[str, Any]:
             trees = {}
-            if writes := transcripts.writes_among(values):
+            if writes:
                 trees = transcripts.Writer(draft, space, parent_id).store(writes, changed)
             # Not only the channels in `changed`: a node may have edited any value in place.
             packed = {name: trees.get(name) or _pack(draft, name, values[name]) for name in values}
@@ -85,6 +86,7 @@ class Checkpoints:
             make_state,
             self._codec,
             partial(self._recall, space, parent_id),
+            likely_new=not writes,  # a repeated transcript write has rules of its own
         )
         return self._config(namespace, checkpoint["id"])
 

@@ -8,7 +8,7 @@ the environment. So nothing is imported, and an instance is made by setting its 
 import copy
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from functools import lru_cache
 from typing import Any
@@ -179,16 +179,33 @@ shape_of: Callable[[type], Shape | None] = lru_cache(maxsize=1024)(_shape_of)
 
 
 def shape_named(name: str) -> Shape:
-    """Find a data class among those that the program has imported."""
-    module, _, path = name.partition(":")
-    found: Any = sys.modules.get(module)
-    for attribute in path.split("."):
-        found = getattr(found, "__dict__", {}).get(attribute)  # a module's __getattr__ may import
-    if not isinstance(found, type):
-        found = _local_classes.get(name)
-    if found is None or (shape := shape_of(found)) is None:
+    """Find a data class among those that the program has loaded."""
+    # Pydantic makes `Box[int]` on first use, which may be still to come. `Box` has its fields.
+    cls = _find(name) or _find(name.partition("[")[0])
+    if cls is None or (shape := shape_of(cls)) is None:
         raise Invalid(
             f"A checkpoint holds a {name}, which is not a pydantic model, dataclass, named tuple "
-            f"or enum that this program has imported. Import {module} before loading the thread."
+            "or enum that this program has imported. Import it before loading the thread."
         )
     return shape
+
+
+def _find(name: str) -> type | None:
+    module, _, qualname = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for attribute in qualname.split("."):
+        found = getattr(found, "__dict__", {}).get(attribute)  # a module's __getattr__ may import
+    if isinstance(found, type):
+        return found
+    if name not in _local_classes and "[" not in name:
+        for cls in _subclasses(object):
+            if cls.__qualname__ == qualname and cls.__module__ == module:
+                _local_classes[name] = cls
+    return _local_classes.get(name)
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    for subclass in type.__subclasses__(cls):
+        if subclass.__bases__[0] is cls:  # so that each is visited once
+            yield subclass
+            yield from _subclasses(subclass)

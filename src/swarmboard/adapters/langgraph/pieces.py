@@ -89,7 +89,7 @@ class Packer:
     def __init__(self, codec: Codec, known: dict[bytes, int], length: int) -> None:
         self._codec = codec
         self._known = known
-        self._length = length
+        self.length = length  # of the stream, once it has the new pieces
         self.pieces: list[Tree] = []
         self.learned: dict[bytes, int] = {}  # true only once the pieces are committed
 
@@ -130,7 +130,8 @@ class Packer:
         digest = _digest(piece)
         if (position := self._find(digest)) is None:
             self.pieces.append(piece)
-            position = self.learned[digest] = self._length + len(self.pieces)
+            self.length += 1
+            position = self.learned[digest] = self.length
         return position
 
     def _opens(self, value: Any) -> bool:

@@ -84,7 +84,7 @@ def keep(thread: Thread, choose: Choice) -> None:
             current = stage.fill(contents or Contents())
         obsolete.discard(current.name)
         if obsolete:
-            thread.point_at(tx, current)
+            thread.switch(tx, old, current)
         return obsolete
 
     with thread.memory.turn:
@@ -104,7 +104,7 @@ def copy(source: Thread, target: Thread) -> None:
         existing = target.generation(tx.get(target.head))
         if existing and tx.scan(existing.key("checkpoints"), limit=1):
             raise Invalid(f"Thread {target.id!r} exists. Delete it before copying another onto it.")
-        target.point_at(tx, stage.fill(contents))
+        target.switch(tx, existing, stage.fill(contents))
 
     if contents := source.read(gather):
         target.board.transact(partial(attempt, contents=contents))

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 from swarmboard import Board, Entry, Transaction
 from swarmboard.adapters.langgraph import keys
-from swarmboard.adapters.langgraph.codec import Codec
+from swarmboard.adapters.langgraph.codec import Codec, tagged
 from swarmboard.adapters.langgraph.pieces import Catalog, Packer, Pieces
 from swarmboard.adapters.names import segment, unsegment
 
@@ -32,6 +32,11 @@ TASK = "task-"  # sorts after STATE
 LONGEST_NAMESPACE = 200  # bytes in a key; each level of subgraphs adds about 50
 REMEMBERED_THREADS = 1_000
 REMEMBERED_DIGESTS = 250_000  # about 30 MB
+
+# A stream's first and last items. They change its length when the thread is deleted or rewritten,
+# so a writer that finds the length it expects knows that its generation is still the current one.
+OPENED = tagged("opened", None)
+CLOSED = tagged("closed", None)
 
 
 def namespace_segment(namespace: str) -> str:
@@ -137,8 +142,10 @@ class Thread:
     def generation(self, head: Entry | None) -> Generation | None:
         return Generation(self.board, self.path, head.value["generation"]) if head else None
 
-    def point_at(self, tx: Transaction, generation: Generation) -> None:
-        tx.put(self.head, {"generation": generation.name})
+    def switch(self, tx: Transaction, old: Generation | None, new: Generation) -> None:
+        tx.put(self.head, {"generation": new.name})
+        if old and old is not new:
+            tx.append(old.stream, [CLOSED])
 
     def read(self, read: Callable[[Generation], T], guess: Generation | None = None) -> T | None:
         """Call `read` until a generation outlasts it. None if there is no such thread."""
@@ -161,44 +168,46 @@ class Thread:
         make_value: Callable[[Draft], Any],
         codec: Codec,
         recall: Callable[[Generation, Catalog], object],
+        *,
+        likely_new: bool = True,
     ) -> None:
         """Commit one entry with its new pieces.
 
         `recall` fills the catalog from the state that the write builds on, if it was forgotten.
         """
 
-        def attempt(tx: Transaction) -> tuple[Catalog, Packer, int]:
-            generation, existing = self._open(tx, relative)
-            catalog = self.memory.catalog(generation)
-            if catalog.length is None and not catalog.positions:
-                recall(generation, catalog)
-            # Until this commit is known to have landed, the length is unknown.
+        def attempt(tx: Transaction) -> tuple[Catalog, Packer]:
+            generation, existing = self._remembered(), None
+            catalog = self.memory.catalog(generation) if generation else Catalog()
+            # The usual write reads nothing: the entry's version and the stream's length check it.
+            # The length is forgotten here so that a second attempt starts from what is stored.
             length, catalog.length = catalog.length, None
-            if length is None:
+            if not (generation and length and likely_new):
+                generation = self._open(tx)
+                existing = tx.peek(generation.key(relative))
                 length = tx.length(generation.stream)
+                catalog = self.memory.catalog(generation)
+                if length and not catalog.positions:
+                    recall(generation, catalog)
             packer = Packer(codec, catalog.positions, length)
-            tx.put(generation.key(relative), make_value(Draft(tx, generation, packer, existing)))
-            if packer.pieces:
-                tx.append(generation.stream, packer.pieces, length=length)
-            return catalog, packer, length + len(packer.pieces)
+            if not length:
+                packer.add(OPENED)
+            value = make_value(Draft(tx, generation, packer, existing.value if existing else None))
+            tx.put(generation.key(relative), value, version=existing.version if existing else 0)
+            tx.append(generation.stream, packer.pieces, length=length)
+            return catalog, packer
 
         with self.memory.turn:
-            catalog, packer, length = self.board.transact(attempt)
-            catalog.length = length
+            catalog, packer = self.board.transact(attempt)
             catalog.positions.update(packer.learned)
+            catalog.length = packer.length
 
-    def _open(self, tx: Transaction, relative: str) -> tuple[Generation, Any]:
-        """The current generation, made if need be, and the value at `relative`."""
-        guess = self._remembered()
-        head, *found = tx.get_many([self.head, guess.key(relative)] if guess else [self.head])
-        generation = self.generation(head)
+    def _open(self, tx: Transaction) -> Generation:
+        generation = self.generation(tx.get(self.head))
         if generation is None:
             generation = Generation.new(self.board, self.path)
-            self.memory.catalog(generation).length = 0
-            self.point_at(tx, generation)
-            return generation, None
-        entry = found[0] if self._is_same(generation, guess) else tx.get(generation.key(relative))
-        return generation, entry.value if entry else None
+            self.switch(tx, None, generation)
+        return generation
 
     def _current(self) -> Generation | None:
         return self.generation(self.board.get(self.head))
