@@ -8,7 +8,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.types import Command, interrupt
 
 import swarmboard
-from swarmboard.adapters.langgraph import BoardSaver, rewrite
+from swarmboard.adapters.langgraph import BoardSaver, rewrite, transcripts
 from tests.adapters.langgraph.graphs import (
     STATES,
     DeltaState,
@@ -172,6 +172,16 @@ def test_write_that_meets_a_prune_lands_in_what_is_left(board, monkeypatch, meet
             prune()
 
     assert load(BoardSaver(board)) == {"v": [padded("b")], "w": 1}
+
+
+def test_transcript_write_that_meets_a_prune_is_checked_against_what_is_left(board, monkeypatch):
+    graph = chat(BoardSaver(board), STATES["transcript"])
+    say(graph, "a")
+    once_before(monkeypatch, transcripts.Writer, "store", lambda: BoardSaver(board).prune(["t"]))
+
+    say(graph, "b", durability="sync")
+
+    assert said(graph) == exchange("a", "b")
 
 
 def test_read_that_meets_a_prune_gives_the_whole_checkpoint(board, monkeypatch):

@@ -3,6 +3,7 @@
 import uuid
 
 import pytest
+from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.types import INTERRUPT
@@ -157,7 +158,8 @@ def converse(other_process, url, speaker):
             for name, graph in graphs.items():
                 other_process.send()
                 other_process.receive()
-                turn = {"messages": [padded(f"{speaker} {number}")]}
+                text = padded(f"{speaker} {number}")
+                turn = {"messages": [HumanMessage(text, id=text)]}
                 results.append((name, graph.invoke(turn, thread(name))))
         return results
 
@@ -178,7 +180,13 @@ def test_two_processes_on_one_conversation_lose_nothing(sqlite_url, postgres_url
                 history = [past.values for past in graph.get_state_history(thread(name))]
                 ends = [state for each in results for owner, state in each if owner == name]
                 assert (len(history), len(ends)) == (24, 8)
-                assert all(state in history for state in ends)
+                for end in ends:
+                    # The oldest checkpoint that has this turn's reply is the turn's last.
+                    saved = next(h for h in history[::-1] if end["messages"][-1] in h["messages"])
+                    assert name == "delta" or saved == end
+                    # With any saver, a DeltaChannel also replays what the other run wrote to a
+                    # checkpoint after this run had started from it.
+                    assert [m for m in saved["messages"] if m in end["messages"]] == end["messages"]
 
 
 @pytest.mark.parametrize(

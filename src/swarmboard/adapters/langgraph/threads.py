@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
-from swarmboard import Board, Entry, Transaction
+from swarmboard import Board, Conflict, Entry, Invalid, NotFound, Transaction
 from swarmboard.adapters.langgraph import keys
 from swarmboard.adapters.langgraph.codec import Codec, tagged
 from swarmboard.adapters.langgraph.pieces import Catalog, Packer, Pieces
@@ -192,7 +192,13 @@ class Thread:
             packer = Packer(codec, catalog.positions, length)
             if not length:
                 packer.add(OPENED)
-            value = make_value(Draft(tx, generation, packer, existing.value if existing else None))
+            try:
+                value = make_value(Draft(tx, generation, packer, existing and existing.value))
+            except (Invalid, NotFound):
+                # A rewrite may have purged what it read, which is no fault of this write.
+                if (current := self._current()) and not self._is_same(generation, current):
+                    raise Conflict(f"Thread {self.id!r} was pruned.", paths=[self.head]) from None
+                raise
             tx.put(generation.key(relative), value, version=existing.version if existing else 0)
             tx.append(generation.stream, packer.pieces, length=length)
             return catalog, packer
