@@ -44,7 +44,7 @@ class Cluster:
         self._folder = Path(tempfile.mkdtemp(prefix="swarmboard-postgres-"))
         self.data_dir = self._folder / "data"
         self.log_file = self._folder / "server.log"
-        self._process_options = {"cwd": "/", "env": environment(), **_unprivileged()}
+        self._process_options = {"cwd": "/", "env": environment(), **unprivileged()}
         self._give_to_server(self._folder)
         self._janitor = subprocess.Popen(
             ["sh", "-c", JANITOR, "janitor", pg_ctl, self._folder],
@@ -67,16 +67,7 @@ class Cluster:
 
     def start(self) -> None:
         """Start the server and wait until it takes connections."""
-        settings = {
-            "listen_addresses": self.host,
-            "port": self.port,
-            "unix_socket_directories": "",
-            "max_connections": 300,
-            "timezone": "UTC",
-            **self.settings,
-        }
-        lines = [f"{name} = {_quoted(value)}\n" for name, value in settings.items()]
-        (self.data_dir / "postgresql.conf").write_text("".join(lines))
+        self._write_settings()
         try:
             self._run("pg_ctl", "start", "--wait", "--log", self.log_file)
         except RuntimeError as error:
@@ -97,6 +88,26 @@ class Cluster:
             self.stop()
         self.start()
 
+    def follow(self, primary: "Cluster", *, via: int | None = None) -> None:
+        """Start afresh as a standby of `primary`, which it reaches on the port `via` if given."""
+        self.password = primary.password
+        shutil.rmtree(self.data_dir)
+        self._run("pg_basebackup", "--dbname", primary.url, "--checkpoint=fast", "--no-sync")
+        (self.data_dir / "standby.signal").touch()
+        source = primary.url.replace(f":{primary.port}/", f":{via or primary.port}/")
+        self.settings["primary_conninfo"] = source
+        self.start()
+
+    def promote(self) -> None:
+        """Make this standby a primary."""
+        self._run("pg_ctl", "promote", "--wait")
+
+    def reconfigure(self, **settings: object) -> None:
+        """Change settings of the running server."""
+        self.settings.update(settings)
+        self._write_settings()
+        self._run("pg_ctl", "reload")
+
     def create_database(self) -> str:
         """Create an empty database and return its address."""
         return create_database(self.url)
@@ -116,6 +127,18 @@ class Cluster:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _write_settings(self) -> None:
+        settings = {
+            "listen_addresses": self.host,
+            "port": self.port,
+            "unix_socket_directories": "",
+            "max_connections": 300,
+            "timezone": "UTC",
+            **self.settings,
+        }
+        lines = [f"{name} = {_quoted(value)}\n" for name, value in settings.items()]
+        (self.data_dir / "postgresql.conf").write_text("".join(lines))
 
     def _initialise(self, linguistic: bool) -> None:
         password_file = self._folder / "password"
@@ -181,7 +204,7 @@ def _quoted(value: object) -> str:
     return "'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def _unprivileged() -> dict[str, Any]:
+def unprivileged() -> dict[str, Any]:
     """Process options that drop root, as whom PostgreSQL refuses to run."""
     if os.geteuid() != 0:
         return {}

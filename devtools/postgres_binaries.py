@@ -99,7 +99,7 @@ def _unpack_debian_packages(target: Path) -> None:
         server = f"postgresql-{version}"
         plan = run(*apt, "install", "--simulate", "--no-install-recommends", server)
         libraries = re.findall(r"^Inst (lib\S+)", plan, re.MULTILINE)
-        run(*apt, "download", server, *libraries, cwd=work)
+        run(*apt, "download", server, f"postgresql-client-{version}", *libraries, cwd=work)
         for package in work.glob("*.deb"):
             run("dpkg", "--extract", package, work / "root")
         (work / "root").rename(target)
