@@ -7,14 +7,18 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, Protocol
 
-from swarmboard.engine.committer import Committer
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Command, Then
 
 _BATCH_COMMANDS = 2000
 _IDLE_SECONDS = 5
+
+
+class Committing(Protocol):
+    def commit(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        """Each command's result, exception or what to run next."""
 
 
 class Job:
@@ -32,7 +36,7 @@ class Job:
 
 
 class Writer:
-    def __init__(self, committer: Committer) -> None:
+    def __init__(self, committer: Committing) -> None:
         self._committer = committer
         self._committing = threading.Lock()
         self._queue: deque[Job] = deque()

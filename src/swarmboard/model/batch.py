@@ -43,6 +43,8 @@ class Take(Struct, frozen=True, gc=False):
     limit: int
     lease: int
     agent: str
+    #: (key, value, lifetime) of a receipt to write with the claims, if there are any.
+    receipt: tuple[str, str, int] | None = None
 
 
 class Batch(Struct):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from swarmboard.model import paths
 from swarmboard.model.batch import NEVER, Batch, Head, Take, Topic
@@ -277,6 +278,13 @@ class Draft:
         """Have the store claim tasks after the batch's commits. Returns an index into `taken`."""
         self._takes.append(take)
         return len(self._takes) - 1
+
+    def leave_receipt(self, take: int, key: str, value: str, lifetime: int) -> None:
+        """If that take claims anything, the store writes this receipt at the claims' revision."""
+        self._takes[take] = replace(self._takes[take], receipt=(key, value, lifetime))
+
+    def may_leave_receipt(self, key: str) -> bool:
+        return any(take.receipt and take.receipt[0] == key for take in self._takes)
 
     # Handing over.
 

@@ -127,9 +127,9 @@ b.positions := b.positions + p_positions;
 b.alarm := least(b.alarm, v_now + p_soonest);
 """
 
-# `p_takes` holds the columns: kinds (an array, as text), limit, lease and agent.
+# `p_takes` holds the columns: kinds (an array, as text), limit, lease, agent, and a receipt's three.
 _TAKE = f"""
-v_count := coalesce(cardinality(p_takes), 0) / 4;
+v_count := coalesce(cardinality(p_takes), 0) / 7;
 FOR i IN 1 .. v_count LOOP
     WITH picked AS (
         SELECT ready.* FROM unnest(p_takes[i]::text[]) AS wanted, LATERAL (
@@ -157,7 +157,15 @@ FOR i IN 1 .. v_count LOOP
     v_taken := v_taken || v_rows;
     IF v_lease_end IS NOT NULL THEN
         b.revision := b.revision + 1;
-        b.alarm := least(b.alarm, v_lease_end);
+        b.alarm := least(b.alarm, v_lease_end, v_now + p_takes[6 * v_count + i]::bigint);
+        IF p_takes[4 * v_count + i] IS NOT NULL THEN
+            INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+            VALUES (p_board, 'receipt', p_takes[4 * v_count + i], b.revision,
+                p_takes[5 * v_count + i], v_now + p_takes[6 * v_count + i]::bigint,
+                p_takes[3 * v_count + i], v_now)
+            ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
+                value = excluded.value, expires = excluded.expires, time = v_now;
+        END IF;
     END IF;
     v_takes := v_takes || CASE WHEN v_lease_end IS NULL THEN 0 ELSE b.revision END;
 END LOOP;

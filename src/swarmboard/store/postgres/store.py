@@ -5,6 +5,7 @@ import random
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ from swarmboard.model.rows import TaskRow
 from swarmboard.model.values import decode
 from swarmboard.store import base
 from swarmboard.store.base import Hints, Rows, Statement, Store
+from swarmboard.store.bulk import PostgresBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool
@@ -58,11 +60,20 @@ _BEGIN_UPKEEP = [
     f"SELECT pg_advisory_xact_lock({LOCK_CLASS}, $1), swarmboard.flush()",
     f"UPDATE swarmboard.boards SET time = {BOARD_TIME} WHERE id = $1 RETURNING id",
 ]
+_BEGIN_SNAPSHOT = [
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    *(f"SET LOCAL {name} = {value}" for name, value in PLANNER.items()),
+    "SET LOCAL statement_timeout = 0",
+    "SET LOCAL idle_in_transaction_session_timeout = 0",
+    "SELECT 1",  # takes the snapshot
+]
 _FIND_BOARD = "SELECT id FROM swarmboard.boards WHERE name = $1"
 _ADD_BOARD = "INSERT INTO swarmboard.boards (name) VALUES ($1) ON CONFLICT DO NOTHING"
 
 
 class PostgresStore(Store, ForkAware):
+    bulk = PostgresBulk()
+
     def __init__(self, url: str, *, create: bool, timeout: float) -> None:
         try:
             self._settings: dict[str, Any] = conninfo_to_dict(url)
@@ -124,7 +135,10 @@ class PostgresStore(Store, ForkAware):
         self._serial += 1
         durable = self._durable.get(board, 0)
         numbers = (board, self._writer, self._serial, 0, durable, batch.oldest, batch.horizon)
-        takes = [(array(t.kinds).decode(), t.limit, t.lease, t.agent) for t in batch.takes]
+        takes = [
+            (array(t.kinds).decode(), t.limit, t.lease, t.agent, *(t.receipt or (None,) * 3))
+            for t in batch.takes
+        ]
         tables: list[Rows] = [batch.guards, batch.ranges, batch.records, batch.erased, batch.posted]
         params = [
             *map(parameter, (*numbers, batch.revisions, batch.positions, batch.soonest)),
@@ -172,6 +186,18 @@ class PostgresStore(Store, ForkAware):
         if not ticked:
             raise base.board_dropped()
         return results
+
+    def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
+        try:
+            with closing(self._connect()) as connection:
+                connection.script(";".join(_BEGIN_SNAPSHOT))
+                self.read(board, "", ())  # waits until all that the snapshot holds is durable
+                for number, sql in enumerate(queries):
+                    with closing(connection.stream(sql.replace("$1", str(board)))) as rows:
+                        for row in rows:
+                            yield number, row
+        except psycopg.Error as error:
+            raise self._explained(error) from None
 
     def hints(self, board: int) -> Hints:
         if self._is_pooled:

@@ -8,7 +8,7 @@ from typing import Any
 import apsw
 
 from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
-from swarmboard.model.rows import NEXT, TASK_COLUMNS, TaskRow
+from swarmboard.model.rows import NEXT, TASK_COLUMNS, Space, TaskRow
 from swarmboard.store.base import Rows, board_dropped
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.tables import FIRST_EXPIRY
@@ -139,6 +139,11 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
             if any(not task.gate for task in taken[-1]):
                 revision += 1
                 alarm = min(alarm, now + take.lease)
+                if take.receipt is not None:
+                    key, value, lifetime = take.receipt
+                    receipt = (Space.RECEIPT, key, revision, value, NEXT + lifetime, take.agent)
+                    _each(cursor, _PUT_RECORDS, fixed, [receipt])
+                    alarm = min(alarm, now + lifetime)
     wrote = state == "done" and (batch.writes or revision > base)
     if wrote:
         changes += 1

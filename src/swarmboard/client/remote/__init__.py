@@ -1,0 +1,1 @@
+"""A board behind a server: the declared operations, and the backend that sends them."""

@@ -1,0 +1,169 @@
+"""The routes of the declared operations: one at a time, or several writes together."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Scope
+
+from swarmboard.client.remote import requests
+from swarmboard.client.remote.operations import BY_NAME, Declared, Permission
+from swarmboard.engine.engine import Procedure
+from swarmboard.engine.queries.state import Revision
+from swarmboard.engine.reader import Query
+from swarmboard.model.checks import shown
+from swarmboard.model.errors import Error, Invalid, NotFound
+from swarmboard.model.results import Task
+from swarmboard.rules.command import Command
+from swarmboard.rules.posting import NewTasks, Post
+from swarmboard.rules.receipts import Idempotency
+from swarmboard.server import idempotency, waits
+from swarmboard.server.access import Access
+from swarmboard.server.auth import access_of
+from swarmboard.server.decoding import context_of, parse, shape_of
+from swarmboard.server.hosting import is_drop
+from swarmboard.server.messages import body_of, error_reply, json_reply, parameters_of
+
+MOST_CALLS = 5000
+# A larger body is decoded on a thread, so that other requests go on.
+_SMALL_BODY = 256 * 1024
+
+_WAITS: dict[type, Callable[[waits.Waiter, Any], Awaitable[Any]]] = {
+    requests.ClaimOne: waits.claim,
+    requests.LockPaths: waits.lock,
+    requests.WaitFor: waits.wait_for,
+    requests.Follow: waits.follow,
+}
+_decode_calls = msgspec.json.Decoder(list[requests.Call]).decode
+
+
+def has_get(declared: Declared) -> bool:
+    """Whether the operation only reads, and its input fits in a query string."""
+    if issubclass(declared.input, Query):
+        return declared.permission is not Permission.WRITE
+    return declared.input in (requests.WaitFor, requests.Follow)
+
+
+def own_parameters(scope: Scope) -> list[tuple[str, str]]:
+    """The query string, without what says which board."""
+    return [pair for pair in parameters_of(scope) if pair[0] not in ("board", "board_id")]
+
+
+async def decoded(decode: Callable[[bytes], Any], body: bytes) -> Any:
+    return decode(body) if len(body) <= _SMALL_BODY else await asyncio.to_thread(decode, body)
+
+
+async def call(request: Request) -> Response:
+    scope = request.scope
+    declared = _declared(scope["path_params"]["name"])
+    scope["swarmboard.operation"] = declared.name
+    shape = shape_of(declared.input)
+    given = own_parameters(scope)
+    if scope["method"] == "POST":
+        if given:
+            raise Invalid(f"A POST takes {shown(given[0][0])} in its body, not in the address.")
+        body = await body_of(request)
+        operation = await decoded(shape.from_json, body)
+    elif has_get(declared):
+        body, operation = b"", shape.from_query(given)
+    else:
+        reply = error_reply(Invalid(f"Send `{declared.name}` as a POST."), 405)
+        reply.headers["Allow"] = "POST"
+        return reply
+    if isinstance(operation, requests.Open):
+        return json_reply(await _open(request, create=operation.create))
+    access = await access_of(request)
+    access.require(declared.permission, f"`{declared.name}`")
+    once = idempotency.requested(scope, access, declared.name.encode(), body)
+    return json_reply(await _perform(request, access, declared, operation, once))
+
+
+async def batch(request: Request) -> Response:
+    request.scope["swarmboard.operation"] = "batch"
+    access = await access_of(request)
+    seconds = idempotency.seconds_kept(request.scope)
+    calls = await decoded(lambda body: _read_calls(access, body, seconds), await body_of(request))
+    valid = [each for each in calls if not isinstance(each, Error)]
+    answers = iter(await access.async_call_many(*zip(*valid, strict=True)) if valid else ())
+    return json_reply(
+        [_reply(each if isinstance(each, Error) else next(answers)) for each in calls]
+    )
+
+
+def _declared(name: str) -> Declared:
+    declared = BY_NAME.get(name)
+    if declared is None:
+        raise NotFound(f"There is no operation {shown(name)}. /openapi.json lists them.")
+    return declared
+
+
+async def _perform(
+    request: Request, access: Access, declared: Declared, operation: Any, once: Idempotency | None
+) -> Any:
+    if isinstance(operation, Command):
+        return await access.write(operation, once)
+    if isinstance(operation, requests.PostOne):
+        return await _post(access, operation, once)
+    if wait := _WAITS.get(declared.input):
+        with waits.counted(request):
+            return await wait(waits.Waiter(request, access, once), operation)
+    if once is not None and isinstance(operation, Procedure):
+        return await request.app.state.procedures.run(access, declared, operation, once)
+    return await access.async_call(operation)
+
+
+async def _post(access: Access, asked: requests.PostOne, once: Idempotency | None) -> Task:
+    options = msgspec.structs.asdict(asked)
+    by, reason, context, task_id = map(options.pop, ("by", "reason", "context", "id"))
+    ids = None if task_id is None else [task_id]
+    new = NewTasks(contexts=[context_of(context)], ids=ids, **options)
+    return (await access.write(Post(by, new, reason), once))[0]
+
+
+async def _open(request: Request, *, create: bool) -> requests.Opened:
+    access = await access_of(request, create=create)
+    try:
+        await access.async_call(Revision())
+    except NotFound as error:
+        if not is_drop(error):
+            raise
+        # The server had the board open when it was dropped, and has let go of it now.
+        access = await access_of(request, create=create)
+    grant, board_id = access.grant, access.hosted.engine.board
+    return requests.Opened(
+        access.board_name, board_id, grant.agent, grant.read_only, grant.paths, grant.kinds
+    )
+
+
+def _read_calls(
+    access: Access, body: bytes, seconds: int
+) -> list[tuple[Command[Any], Idempotency | None] | Error]:
+    calls: list[requests.Call] = parse(body, _decode_calls)
+    if len(calls) > MOST_CALLS:
+        raise Invalid(f"A batch holds at most {MOST_CALLS:,} operations. Split it up.")
+    read: list[tuple[Command[Any], Idempotency | None] | Error] = []
+    for each in calls:
+        try:
+            command = shape_of(_declared(each.op).input).from_json(each.input)
+            if not isinstance(command, Command):
+                raise Invalid(f"`{each.op}` is not a single commit, so a batch cannot hold it.")
+            once = None
+            if each.key is not None:
+                content = (each.op.encode(), each.input)
+                key = each.key.encode()
+                once = idempotency.idempotency(access, key, content, each.attempt, seconds)
+            read.append((command, once))
+        except Error as error:
+            read.append(error)
+    return read
+
+
+def _reply(answer: Any) -> dict[str, Any]:
+    if isinstance(answer, Error):
+        return {"error": answer.to_dict()}
+    if isinstance(answer, Exception):
+        raise answer
+    return {"result": answer}

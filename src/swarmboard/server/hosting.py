@@ -1,0 +1,92 @@
+"""The boards that a server has open."""
+
+import asyncio
+import threading
+import time
+
+from swarmboard.engine.engine import Engine
+from swarmboard.engine.queries.tokens import FindToken
+from swarmboard.model.checks import check_name
+from swarmboard.model.errors import NotFound, Unavailable
+from swarmboard.rules.tokens import Grant
+from swarmboard.store.base import board_dropped
+
+#: Each open board has connections and threads of its own.
+MOST_BOARDS = 64
+_IDLE_SECONDS = 120
+_DROPPED = str(board_dropped())
+
+
+def is_drop(error: BaseException) -> bool:
+    return isinstance(error, NotFound) and str(error) == _DROPPED
+
+
+class Hosted:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.last_used = time.monotonic()
+        self.is_open = True
+        #: The board has reached this revision at least.
+        self.revision = 0
+
+
+class Boards:
+    def __init__(self, url: str, default: str, timeout: float) -> None:
+        self.default = default
+        self.closing = False
+        self._url, self._timeout = url, timeout
+        self._open: dict[str, Hosted] = {}
+        self._lock = threading.Lock()
+
+    def open(self, name: str, *, create: bool = False) -> Hosted:
+        with self._lock:
+            if self.closing:
+                raise stopping()
+            if name not in self._open:
+                self._make_room()
+                self._open[name] = Hosted(self._connect(check_name(name, "board name"), create))
+            return self._open[name]
+
+    async def async_open(self, name: str, *, create: bool = False) -> Hosted:
+        return self._open.get(name) or await asyncio.to_thread(self.open, name, create=create)
+
+    async def find_token(self, digest: str) -> tuple[str, Grant] | None:
+        while True:
+            hosted = next(iter(self._open.copy().values()), None)
+            hosted = hosted or await self.async_open(self.default, create=True)
+            try:
+                return await hosted.engine.async_call(FindToken(digest))
+            except NotFound:
+                self.forget(hosted)
+
+    def forget(self, hosted: Hosted) -> None:
+        """Close a board, so that the next request for its name opens it afresh."""
+        if hosted.is_open:
+            hosted.is_open = False
+            self._open.pop(hosted.engine.board_name, None)
+            threading.Thread(target=hosted.engine.close, name="swarmboard-closing").start()
+
+    def close(self) -> None:
+        with self._lock:
+            self.closing = True
+            while self._open:
+                _, hosted = self._open.popitem()
+                hosted.is_open = False
+                hosted.engine.close()
+
+    def _connect(self, name: str, create: bool) -> Engine:
+        if sibling := next(iter(self._open.copy().values()), None):
+            return sibling.engine.open_sibling(name, create=create)
+        return Engine(self._url, name, create=create, timeout=self._timeout)
+
+    def _make_room(self) -> None:
+        if len(self._open) >= MOST_BOARDS:
+            others = (hosted for name, hosted in self._open.copy().items() if name != self.default)
+            oldest = min(others, key=lambda hosted: hosted.last_used)
+            if time.monotonic() - oldest.last_used < _IDLE_SECONDS:
+                raise Unavailable(f"This server is busy with {MOST_BOARDS} other boards.")
+            self.forget(oldest)
+
+
+def stopping() -> Unavailable:
+    return Unavailable("The server is stopping. Nothing was written.")

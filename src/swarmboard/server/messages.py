@@ -1,0 +1,111 @@
+"""Reading requests and writing replies, within bounds."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Scope
+
+from swarmboard.client.remote.requests import BODY_BYTES
+from swarmboard.model.errors import Error, Invalid, Unavailable
+from swarmboard.server.access import Unauthenticated
+
+#: All the bodies that are being received at one time.
+_ALL_BODIES = 4 * BODY_BYTES
+_QUIET_SECONDS = 30
+STATUSES = {
+    "invalid": 400,
+    "denied": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "lease_lost": 409,
+    "over_budget": 409,
+    "compacted": 410,
+    "locked": 423,
+    "unavailable": 503,
+    "rewound": 503,
+    "missing_extra": 503,
+    "outcome_unknown": 504,
+}
+
+to_json = msgspec.json.Encoder().encode
+_receiving = 0
+
+
+class Refusal(Invalid):
+    """A request that HTTP has a status of its own for."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self._status = status
+
+
+def json_reply(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(to_json(body) + b"\n", status, headers, "application/json")
+
+
+def error_reply(error: Error, status: int | None = None) -> Response:
+    if isinstance(error, Unauthenticated):
+        return json_reply(error.to_dict(), 401, {"WWW-Authenticate": "Bearer"})
+    status = status or getattr(error, "_status", None) or STATUSES.get(error.code, 500)
+    is_passing = isinstance(error, Unavailable) and not error.permanent
+    return json_reply(error.to_dict(), status, {"Retry-After": "1"} if is_passing else None)
+
+
+def parameters_of(scope: Scope) -> list[tuple[str, str]]:
+    if not scope["query_string"]:
+        return []
+    try:
+        query = scope["query_string"].decode()
+        return parse_qsl(query, keep_blank_values=True, errors="strict")
+    except ValueError:
+        raise Invalid("The query string is not valid UTF-8.") from None
+
+
+async def chunks_of(request: Request) -> AsyncIterator[bytes]:
+    more = True
+    while more:
+        chunk, more = await _next_chunk(request)
+        yield chunk
+
+
+async def body_of(request: Request) -> bytes:
+    global _receiving
+    length = request.scope["swarmboard.headers"].get(b"content-length", b"")
+    if length.isdigit() and (len(length) > 18 or int(length) > BODY_BYTES):
+        raise _too_large()
+    first, more = await _next_chunk(request)
+    if not more:
+        return first
+    chunks, size = [first], 0
+    try:
+        async for chunk in chunks_of(request):
+            chunks.append(chunk)
+            size += len(chunk)
+            _receiving += len(chunk)
+            if len(first) + size > BODY_BYTES:
+                raise _too_large()
+            if _receiving > _ALL_BODIES:
+                raise Unavailable("The server is busy with other large requests. Try again.")
+    finally:
+        _receiving -= size
+    return b"".join(chunks)
+
+
+async def _next_chunk(request: Request) -> tuple[bytes, bool]:
+    try:
+        async with asyncio.timeout(_QUIET_SECONDS):
+            message = await request.receive()
+    except TimeoutError:
+        raise Refusal(408, f"The request's body stalled for {_QUIET_SECONDS} s.") from None
+    if message["type"] != "http.request":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
+
+
+def _too_large() -> Refusal:
+    return Refusal(413, f"A request holds at most {BODY_BYTES >> 20} MiB. Split it up.")
