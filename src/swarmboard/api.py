@@ -10,6 +10,7 @@ from swarmboard.client.sync.board import Board, HeldLock
 from swarmboard.client.sync.log import Watch
 from swarmboard.client.sync.step import Step
 from swarmboard.client.sync.transaction import Transaction
+from swarmboard.model.causes import Cause, Link, Origin
 from swarmboard.model.errors import (
     Compacted,
     Conflict,
@@ -26,6 +27,7 @@ from swarmboard.model.errors import (
     Unavailable,
 )
 from swarmboard.model.extras import MissingExtra
+from swarmboard.model.history import BoardInfo, Compaction, Retention
 from swarmboard.model.results import (
     Attempt,
     Document,
@@ -52,7 +54,10 @@ __all__ = [
     "AsyncWatch",
     "Attempt",
     "Board",
+    "BoardInfo",
+    "Cause",
     "Compacted",
+    "Compaction",
     "Conflict",
     "Denied",
     "Document",
@@ -64,13 +69,16 @@ __all__ = [
     "Invalid",
     "Item",
     "LeaseLost",
+    "Link",
     "Lock",
     "Locked",
     "MissingExtra",
     "NotFound",
+    "Origin",
     "OutcomeUnknown",
     "OverBudget",
     "Question",
+    "Retention",
     "Rewound",
     "Status",
     "Step",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import swarmboard
-from swarmboard.engine.history import purge
+from swarmboard.engine.history import batches, purge
 from swarmboard.model import limits
 
 
@@ -93,7 +93,7 @@ def test_more_than_a_commit_holds_is_purged_in_several(board, monkeypatch):
         for n in range(25):
             tx.put(f"many/{n}", n)
     monkeypatch.setattr(limits, "COMMIT_CHANGES", 10)
-    monkeypatch.setattr(purge, "_BATCH_ROWS", 4)
+    monkeypatch.setattr(batches, "ROWS", 4)
     board.purge("")
     assert (board.revision(), board.document()) == (4, {})
     assert logged_values(board) == [None] * 25

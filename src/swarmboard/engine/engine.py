@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.committer import Committer
+from swarmboard.engine.history.janitor import Janitor
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
@@ -31,14 +32,29 @@ class Procedure(Operation[R]):
 
 
 class Engine(Backend, ForkAware):
-    def __init__(self, url: str, board_name: str, *, create: bool, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        board_name: str,
+        *,
+        create: bool,
+        timeout: float,
+        beside: "Engine | None" = None,
+    ) -> None:
+        """With `beside`, it shares that engine's store."""
         Backend.__init__(self, board_name)
         self._url, self._timeout = url, timeout
-        self.store = open_store(url, create=create, timeout=timeout)
+        self.store: base.Store = (
+            beside.store if beside else open_store(url, create=create, timeout=timeout)
+        )
+        self._sharers: set[int] = beside._sharers if beside else set()
+        self._sharers.add(id(self))
         try:
             self.board = self.store.open_board(board_name, create=create)
+            self.janitor = Janitor(self.store, self.board)
+            self.janitor.load()
         except BaseException:
-            self.store.close()
+            self._leave_store()
             raise
         self._closed = False
         self._quick_reads = 0
@@ -99,7 +115,17 @@ class Engine(Backend, ForkAware):
         return head
 
     def open_sibling(self, board_name: str, *, create: bool) -> "Engine":
-        return Engine(self._url, board_name, create=create, timeout=self._timeout)
+        # A second connection to `:memory:` would find another database.
+        beside = self if self.store.is_private else None
+        return Engine(self._url, board_name, create=create, timeout=self._timeout, beside=beside)
+
+    def follow(self, board: int) -> None:
+        """Go on with the board that has this id, and have every waiter look again."""
+        pulse, janitor = self._pulse, self.janitor
+        self.board, self.janitor = board, Janitor(self.store, board)
+        self._start()
+        pulse.close()
+        janitor.close()
 
     def close(self) -> None:
         if not self._closed:
@@ -108,10 +134,21 @@ class Engine(Backend, ForkAware):
             self._pulse.close()
             self._writer.drain()
             self._read_threads.shutdown(wait=False)
-            self.store.close()
+            self.janitor.close()
+            self._leave_store()
 
     def after_fork_in_child(self) -> None:
+        self.janitor.after_fork_in_child()
         self._start()
+
+    def _leave_store(self) -> None:
+        self._sharers.discard(id(self))
+        if not self._sharers:
+            self.store.close()
+
+    def _on_commit(self, head: Head) -> None:
+        self._pulse.publish(head)
+        self.janitor.notice(head)
 
     def _start(self) -> None:
         store, board = self.store, self.board
@@ -120,7 +157,7 @@ class Engine(Backend, ForkAware):
             read_head=lambda: store.read(board, "", ())[0],
             settle=lambda: self.call(Tick(SYSTEM)),
         )
-        self._writer = Writer(Committer(store, board, self._timeout, self._pulse.publish))
+        self._writer = Writer(Committer(store, board, self._timeout, self._on_commit))
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _query(self, query: Query[R]) -> R:

@@ -6,16 +6,21 @@ translate: tables are `swarmboard.name`, `$1` is the board, a list is matched wi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from swarmboard.model.batch import Applied, Batch, Head
 from swarmboard.model.errors import Invalid, NotFound
 
+if TYPE_CHECKING:
+    from swarmboard.store.bulk import Bulk
+
 Rows = list[tuple[Any, ...]]
 #: SQL, and its parameters from `$2` on.
 Statement = tuple[str, Sequence[Any]]
+#: Rows, each with the index of its query.
+LongRead = Generator[tuple[int, tuple[Any, ...]], None, None]
 #: The board's time, inside `Store.run`.
 NOW = "(SELECT time FROM swarmboard.boards WHERE id = $1)"
 
@@ -33,6 +38,9 @@ class Hints(Protocol):
 class Store(ABC):
     #: Whether a read of one row is quick enough for an event loop.
     is_local = False
+    #: Whether no other store can open the same database.
+    is_private = False
+    bulk: "Bulk"
 
     @abstractmethod
     def open_board(self, name: str, *, create: bool) -> int:
@@ -52,6 +60,10 @@ class Store(ABC):
 
         This is for upkeep that takes no revision. After a lost reply they run again.
         """
+
+    @abstractmethod
+    def snapshot(self, board: int, queries: Sequence[str]) -> LongRead:
+        """The durable rows of several queries from one snapshot, fetched as they are needed."""
 
     @abstractmethod
     def hints(self, board: int) -> Hints: ...

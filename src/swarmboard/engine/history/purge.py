@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from swarmboard.engine.engine import Engine, Procedure
+from swarmboard.engine.history import batches
 from swarmboard.engine.reader import Reader
 from swarmboard.model import limits, paths
 from swarmboard.model.checks import check_commit_size, check_optional_integer, check_reason
@@ -13,7 +14,6 @@ from swarmboard.rules.command import Caller
 from swarmboard.rules.purge import Clear
 from swarmboard.store.base import Statement
 
-_BATCH_ROWS = 2000
 _LIVE = " UNION ALL ".join(
     f"""SELECT * FROM (SELECT space, key FROM swarmboard.records
         WHERE board = $1 AND space = '{space}' AND {keys} AND value IS NOT NULL
@@ -26,7 +26,8 @@ _HOLDING = """board = $1 AND key IS NOT NULL AND (key, revision) >= ($2, $3) AND
     AND type IN ('put', 'append') AND value IS NOT NULL"""
 _REPLACED = """AND EXISTS (
     SELECT 1 FROM swarmboard.log later
-    WHERE later.board = $1 AND later.key = l.key AND later.revision >= l.revision
+    WHERE later.board = $1 AND later.key <= l.key
+        AND (later.key, later.revision) >= (l.key, l.revision)
         AND (later.revision + 0, later.seq) > (l.revision, l.seq) LIMIT 1 OFFSET 0
 )"""
 
@@ -114,8 +115,8 @@ def _erase(engine: Engine, spans: Iterable[Span]) -> None:
         for statement, rows in _erasures(engine.reader(), span):
             batch.append(statement)
             size += rows
-            if size >= _BATCH_ROWS:
-                engine.store.run(engine.board, batch)
+            if size >= batches.ROWS:
+                batches.run_batch(engine.store, engine.board, batch)
                 batch, size = [], 0
     if batch:
         engine.store.run(engine.board, batch)
@@ -125,12 +126,12 @@ def _erasures(reader: Reader, span: Span) -> Iterator[tuple[Statement, int]]:
     """Statements that erase a span between them, each with its count of rows."""
     low, high, revision, condition = span
     find = f"""SELECT key, revision FROM swarmboard.log l
-        WHERE {_HOLDING} AND key < $5 {condition} ORDER BY key, revision LIMIT {_BATCH_ROWS}"""
+        WHERE {_HOLDING} AND key < $5 {condition} ORDER BY key, revision LIMIT {batches.ROWS}"""
     erase = f"""UPDATE swarmboard.log AS l SET value = NULL
         WHERE {_HOLDING} AND (key, revision) <= ($5, $6) {condition}"""
     start = (low, 0)
     while page := reader.rows(find, *start, revision, high):
         yield (erase, (*page[0], revision, *page[-1])), len(page)
-        if len(page) < _BATCH_ROWS:
+        if len(page) < batches.ROWS:
             return
         start = (page[-1][0], page[-1][1] + 1)

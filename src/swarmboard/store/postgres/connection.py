@@ -4,7 +4,7 @@ import os
 import re
 import selectors
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -72,6 +72,10 @@ class Connection:
         """Run statements as one message, and so as one transaction."""
         self._pq.send_query(sql.encode())
         return [self._rows(result) for result in self._results()]
+
+    def stream(self, sql: str) -> Generator[tuple[Any, ...], None, None]:
+        """Rows one by one, however many and large they are."""
+        yield from self._psycopg.cursor().stream(sql.encode())
 
     def inlined(self, sql: str, params: Sequence[bytes | None]) -> str:
         """A statement for `script`, with its parameters quoted by libpq."""

@@ -15,6 +15,7 @@ from swarmboard.model.errors import Error, Invalid, NotFound, OutcomeUnknown, Un
 from swarmboard.model.values import dumps
 from swarmboard.store import base
 from swarmboard.store.base import Hints, Rows, Statement, Store
+from swarmboard.store.bulk import SqliteBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
@@ -23,6 +24,7 @@ from swarmboard.store.sqlite.apply import apply
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.sqlite.file_lock import FileLock
 from swarmboard.store.sqlite.mounts import network_file_system
+from swarmboard.store.sqlite.snapshot import Snapshot
 
 T = TypeVar("T")
 
@@ -42,9 +44,10 @@ _TICK = f"UPDATE swarmboard_boards SET time = {BOARD_TIME} WHERE id = ? RETURNIN
 
 class SqliteStore(Store, ForkAware):
     is_local = True
+    bulk = SqliteBulk()
 
     def __init__(self, location: str, *, create: bool, timeout: float) -> None:
-        self._in_memory = location == MEMORY
+        self.is_private = self._in_memory = location == MEMORY
         self._timeout = timeout
         self._identity: tuple[int, int] | None = None
         self._file_lock: FileLock | None = None
@@ -115,6 +118,20 @@ class SqliteStore(Store, ForkAware):
             ]
 
         return self._transact(run_all)
+
+    def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
+        def connect_again(cursor: apsw.Cursor) -> apsw.Connection:
+            connection = self._connect()
+            if self._in_memory:
+                with connection.backup("main", cursor.connection, "main") as backup:
+                    backup.step()
+            return connection
+
+        connection = self._reading(self._readers.pick(), connect_again)
+        try:
+            yield from Snapshot(connection).rows(board, queries)
+        except apsw.Error as error:
+            raise self._explained(error) from None
 
     def scrub(self) -> None:
         deadline = time.monotonic() + self._timeout

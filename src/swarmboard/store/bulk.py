@@ -1,0 +1,92 @@
+"""Statements over many given rows, which the shared SQL (see `store.base`) cannot express."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from swarmboard.store.base import Statement
+
+
+class Given(Struct):
+    """Rows to send along with a statement, whose SQL calls a column `x` `given_x`."""
+
+    #: The type of each column: int or str.
+    columns: Mapping[str, type]
+    rows: Sequence[Sequence[Any]]
+
+
+class Bulk(ABC):
+    #: The tables with rows of a board.
+    tables: ClassVar[tuple[str, ...]] = ("records", "task_rows", "log")
+    _address: ClassVar[str]
+
+    @abstractmethod
+    def table(self, given: Given) -> Statement:
+        """The given rows, for a FROM clause. They take the parameters from `$2` on."""
+
+    @abstractmethod
+    def joined(self, given: Given, table: str, match: str) -> Statement:
+        """For a FROM clause: each given row with the rows that it matches, called `found`.
+
+        The given rows lead whatever the planner's statistics say, so each costs one index probe.
+        """
+
+    @abstractmethod
+    def _delete(self, table: str, addresses: str) -> str: ...
+
+    def delete(self, given: Given, table: str, match: str) -> Statement:
+        """Delete the rows of board `$1` that a given row matches. Selects 1 for each."""
+        source, params = self.joined(given, table, f"board = $1 AND {match}")
+        return self._delete(table, f"SELECT found.{self._address} FROM {source}"), params
+
+    def delete_some(self, table: str, board: int, limit: int) -> Statement:
+        """Delete up to `limit` rows of any board. Selects 1 for each."""
+        some = f"SELECT {self._address} FROM swarmboard.{table} WHERE board = $2 LIMIT $3"
+        return self._delete(table, some), (board, limit)
+
+    def insert(self, given: Given, table: str) -> Statement:
+        """Add rows to board `$1`, unless they are there, as after a lost reply."""
+        source, params = self.table(given)
+        values = ", ".join(f"given_{name}" for name in given.columns)
+        sql = f"""INSERT INTO swarmboard.{table} (board, {", ".join(given.columns)})
+            SELECT $1, {values} FROM {source} WHERE true ON CONFLICT DO NOTHING"""
+        return sql, params
+
+
+class SqliteBulk(Bulk):
+    _address = "rowid"
+
+    def table(self, given: Given) -> Statement:
+        columns = (f"value ->> {i} AS given_{name}" for i, name in enumerate(given.columns))
+        return f"(SELECT {', '.join(columns)} FROM jsonb_each($2)) AS given", [list(given.rows)]
+
+    def joined(self, given: Given, table: str, match: str) -> Statement:
+        source, params = self.table(given)
+        return f"{source} CROSS JOIN swarmboard.{table} AS found ON {match}", params
+
+    def _delete(self, table: str, addresses: str) -> str:
+        return f"DELETE FROM swarmboard.{table} WHERE rowid IN ({addresses}) RETURNING 1"
+
+
+class PostgresBulk(Bulk):
+    tables = (*Bulk.tables, "receipts")
+    _address = "ctid"
+
+    def table(self, given: Given) -> Statement:
+        arrays = ", ".join(
+            f"${number}::{'bigint' if kind is int else 'text'}[]"
+            for number, kind in enumerate(given.columns.values(), 2)
+        )
+        names = ", ".join(f"given_{name}" for name in given.columns)
+        params = [[row[i] for row in given.rows] for i in range(len(given.columns))]
+        return f"unnest({arrays}) AS given ({names})", params
+
+    def joined(self, given: Given, table: str, match: str) -> Statement:
+        source, params = self.table(given)
+        found = f"SELECT ctid, * FROM swarmboard.{table} AS found WHERE {match} OFFSET 0"
+        return f"{source}, LATERAL ({found}) AS found", params
+
+    def _delete(self, table: str, addresses: str) -> str:
+        return f"DELETE FROM swarmboard.{table} WHERE ctid = ANY(ARRAY({addresses})) RETURNING 1"
