@@ -36,10 +36,8 @@ class ReviewOffline(BaseLlm):
     async def generate_content_async(self, llm_request, stream=False):
         draft = llm_request.contents[-1].parts[0].text
         verdict = "APPROVED" if "upgrade" in draft else "Say how to upgrade."
-        yield LlmResponse(
-            content=types.ModelContent(verdict),
-            usage_metadata=types.GenerateContentResponseUsageMetadata(total_token_count=0),
-        )
+        usage = {"prompt_token_count": 0, "candidates_token_count": 0}
+        yield LlmResponse(content=types.ModelContent(verdict), usage_metadata=usage)
 
 
 writing_agent = agents.Agent(

@@ -152,6 +152,25 @@ async def test_what_is_popped_or_cleared_is_gone_from_history(aboard, session):
     assert await aboard.streams() == []
 
 
+async def test_a_pop_that_cannot_erase_history_does_not_claim_to_have_done_nothing(
+    session, monkeypatch
+):
+    async def unavailable(*args, **kwargs):
+        raise swarmboard.Unavailable("The database is away.")
+
+    await session.add_items(said("a", "b"))
+    monkeypatch.setattr(swarmboard.AsyncBoard, "purge", unavailable)
+
+    with pytest.raises(swarmboard.OutcomeUnknown, match="were removed"):
+        await session.pop_item()
+    assert await session.get_items() == said("a")
+
+
+def test_a_file_name_in_place_of_the_board_is_explained():
+    with pytest.raises(swarmboard.Invalid, match="swarmboard.connect"):
+        BoardSession("chat", "sessions.db")
+
+
 async def test_a_cancelled_write_has_settled_when_its_caller_hears_of_it(session):
     adding = asyncio.create_task(session.add_items(said("a")))
     await asyncio.sleep(0)

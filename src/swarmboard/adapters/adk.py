@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from swarmboard import AsyncBoard, AsyncTransaction, Board, Conflict, Entry
+from swarmboard.adapters.boards import check_board
 from swarmboard.adapters.names import segment, unsegment
 from swarmboard.model.extras import needs_extra
 
@@ -42,7 +43,7 @@ class BoardSessionService(BaseSessionService):
     """ADK's sessions, events and state, kept under `path`."""
 
     def __init__(self, board: Board | AsyncBoard, *, path: str = "adk") -> None:
-        self._board = board.aio()
+        self._board = check_board(board).aio()
         self._path = path
         self._appending: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
@@ -59,19 +60,21 @@ class BoardSessionService(BaseSessionService):
         session_id: str | None = None,
     ) -> Session:
         user, session_id = _User(self._path, app_name, user_id), session_id or new_uuid()
-        path, writes = user.session_path(session_id), user.state_writes(session_id, state or {})
+        path, given, now = user.session_path(session_id), _state_json(state or {}), get_time()
 
         async def create(tx: AsyncTransaction) -> int:
             if await tx.get(path):
                 raise AlreadyExistsError(f"Session {session_id!r} already exists.")
-            tx.put(path, _head(get_time(), last_event_id=None))
-            for key, value in writes.items():
-                tx.put(key, value)
+            tx.put(path, _head(now, last_event_id=None))
+            user.write_state(tx, session_id, given)
             return await tx.commit()
 
-        revision: int = await self._board.transact(create)
-        folders, _ = await self._scan(path, user.app_state, user.state, at=revision)
-        return user.session(session_id, folders)
+        # Read outside the transaction, so that a busy `app:` key cannot hold it up.
+        shared, _ = await self._scan(user.app_state, user.user_state)
+        state = user.read_state(session_id, shared) | given
+        session = Session(id=session_id, app_name=app_name, user_id=user_id, state=state)
+        _mark(session, await self._board.transact(create), now)
+        return session
 
     async def get_session(
         self,
@@ -83,7 +86,7 @@ class BoardSessionService(BaseSessionService):
     ) -> Session | None:
         user = _User(self._path, app_name, user_id)
         path = user.session_path(session_id)
-        folders, revision = await self._scan(path, user.app_state, user.state)
+        folders, revision = await self._scan(path, user.app_state, user.user_state)
         if session_id not in folders[user.sessions]:
             return None
         session = user.session(session_id, folders)
@@ -99,7 +102,7 @@ class BoardSessionService(BaseSessionService):
             users = [_User(self._path, app_name, unsegment(name)) for name in names]
         else:
             users = [user := _User(self._path, app_name, user_id)]
-            folders, _ = await self._scan(user.sessions, user.app_state, user.state)
+            folders, _ = await self._scan(user.sessions, user.app_state, user.user_state)
         sessions = [user.session(id, folders) for user in users for id in folders[user.sessions]]
         sessions.sort(key=lambda session: (session.last_update_time, session.user_id, session.id))
         return ListSessionsResponse(sessions=sessions)
@@ -109,7 +112,7 @@ class BoardSessionService(BaseSessionService):
         await self._board.purge(_User(self._path, app_name, user_id).session_path(session_id))
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
-        path = _User(self._path, app_name, user_id).state
+        path = _User(self._path, app_name, user_id).user_state
         folders, _ = await self._scan(path)
         return {name: entry.value for name, entry in folders[path].items()}
 
@@ -141,14 +144,13 @@ class BoardSessionService(BaseSessionService):
         path = user.session_path(session.id)
         items = [_event_json(event) for event in events]
         changes = {key: new for event in events for key, new in event.actions.state_delta.items()}
-        writes = user.state_writes(session.id, changes)
+        state = _state_json(changes)
         version = _marked_version(session) or await self._version_by_content(session, path)
 
         async def append(tx: AsyncTransaction) -> int:
             tx.put(path, _head(events[-1].timestamp, events[-1].id), version=version)
             tx.append(path, items)
-            for key, value in writes.items():
-                tx.put(key, value)
+            user.write_state(tx, session.id, state)
             try:
                 return await tx.commit()
             except Conflict as conflict:
@@ -172,9 +174,10 @@ class BoardSessionService(BaseSessionService):
             raise _refusal(session, exists=True)
         return head.version
 
-    async def _scan(self, *paths: str, at: int | None = None) -> tuple[_Folders, int]:
+    async def _scan(self, *paths: str) -> tuple[_Folders, int]:
         """The entries under the paths in one snapshot, and its revision."""
         folders: _Folders = defaultdict(dict)
+        at = None
         for path in paths:
             entries = await self._board.scan(path, at=at)
             at = entries.revision
@@ -202,7 +205,7 @@ class _User:
         app = join(root, segment(app_name))
         user = f"{app}/users/{segment(user_id)}"
         self.app_state = f"{app}/state"
-        self.state = f"{user}/state"
+        self.user_state = f"{user}/state"
         self.sessions = f"{user}/sessions"
 
     def session_path(self, session_id: str) -> str:
@@ -210,28 +213,30 @@ class _User:
 
     def session(self, session_id: str, folders: _Folders) -> Session:
         """The session with its state, and no events."""
-        state = {
-            prefix + name: deepcopy(entry.value) if prefix else entry.value
-            for prefix, path in self._scopes(session_id).items()
-            for name, entry in folders[path].items()
-        }
+        state = self.read_state(session_id, folders)
         session = Session(id=session_id, app_name=self.app_name, user_id=self.user_id, state=state)
         head = folders[self.sessions][session_id]
         _mark(session, head.version, head.value["last_update_time"])
         return session
 
-    def state_writes(self, session_id: str, state: dict[str, Any]) -> dict[str, Any]:
-        """The entries to write for these changes of state."""
-        scopes, writes = self._scopes(session_id), {}
-        for key, value in _state_json(state).items():
+    def read_state(self, session_id: str, folders: _Folders) -> dict[str, Any]:
+        # The sessions of one listing must not share the objects of their shared state.
+        return {
+            prefix + name: deepcopy(entry.value) if prefix else entry.value
+            for prefix, path in self._scopes(session_id).items()
+            for name, entry in folders[path].items()
+        }
+
+    def write_state(self, tx: AsyncTransaction, session_id: str, state: dict[str, Any]) -> None:
+        scopes = self._scopes(session_id)
+        for key, value in state.items():
             prefix = next(prefix for prefix in scopes if key.startswith(prefix))
-            writes[f"{scopes[prefix]}/{segment(key.removeprefix(prefix))}"] = value
-        return writes
+            tx.put(f"{scopes[prefix]}/{segment(key.removeprefix(prefix))}", value)
 
     def _scopes(self, session_id: str) -> dict[str, str]:
         return {
             State.APP_PREFIX: self.app_state,
-            State.USER_PREFIX: self.state,
+            State.USER_PREFIX: self.user_state,
             "": f"{self.session_path(session_id)}/state",
         }
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from posixpath import join
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from swarmboard import AsyncBoard, AsyncTransaction, Board, Item
+from swarmboard import AsyncBoard, AsyncTransaction, Board, Item, OutcomeUnknown, Unavailable
+from swarmboard.adapters.boards import check_board
 from swarmboard.adapters.names import segment
 from swarmboard.model.extras import needs_extra
 
@@ -22,6 +25,8 @@ with needs_extra("openai-agents"):
 
 if TYPE_CHECKING:
     from agents.memory.session import _CompactionSnapshot
+
+T = TypeVar("T")
 
 
 class BoardSession(SessionABC):
@@ -42,7 +47,7 @@ class BoardSession(SessionABC):
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or {})
         self.stream = join(path, segment(session_id))
-        self._board = board.aio()
+        self._board = check_board(board).aio()
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """Return the items, oldest first: all of them, or the newest `limit`."""
@@ -54,7 +59,7 @@ class BoardSession(SessionABC):
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Append the items in one commit, so that no other writer's come between them."""
         if items:
-            await await_session_mutation(self._board.append(self.stream, items))
+            await _settled(self._board.append(self.stream, items))
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Remove and return the newest item. No two callers get the same one."""
@@ -62,7 +67,7 @@ class BoardSession(SessionABC):
 
     async def clear_session(self) -> None:
         """Delete the conversation, from the board's history too."""
-        await await_session_mutation(self._board.purge(self.stream))
+        await _settled(self._board.purge(self.stream))
 
     # The SDK's wrappers look for the names below. Without them `EncryptedSession` with a wrong key
     # would pop every item, and compaction would clear the session and refill it in two commits.
@@ -77,7 +82,7 @@ class BoardSession(SessionABC):
                 validate(tail[0].value)
             return True
 
-        popped = await await_session_mutation(self._replace_tail(1, [], only_if=check))
+        popped = await _settled(self._replace_tail(1, [], only_if=check))
         return popped[0].value if popped else None
 
     async def _get_compaction_snapshot(
@@ -118,9 +123,26 @@ class BoardSession(SessionABC):
             return tail
 
         removed: list[Item] = await self._board.transact(replace)
-        if removed:
-            await self._board.purge(self.stream, after=removed[0].position - 1)
+        try:
+            if removed:
+                await self._board.purge(self.stream, after=removed[0].position - 1)
+        except Unavailable as error:
+            # `Unavailable` would invite a retry, which would remove another item.
+            raise OutcomeUnknown(
+                f"Items were removed from {self.stream!r}, but may still be in its history."
+            ) from error
         return removed
+
+
+async def _settled(write: Awaitable[T]) -> T:
+    """The SDK's `await_session_mutation`, paid for only after a cancellation."""
+    task = asyncio.ensure_future(write)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await await_session_mutation(task)
+        raise
 
 
 def _identities(items: list[Item]) -> list[tuple[int, int]]:
