@@ -91,6 +91,8 @@ def finish(
     draft: Draft, task: TaskRow, status: Status, value: str | None, result: str | None = None
 ) -> TaskRow:
     """End the task for good, and pass the news on to its dependents."""
+    if task.detail.subscription and status is Status.COMPLETED:
+        _cancel_needless_run(draft, task)
     task = _close(draft, task, status, value, result)
     if task.detail.has_dependents:
         ended = deque([task])
@@ -102,9 +104,9 @@ def finish(
 def revive(draft: Draft, task: TaskRow) -> TaskRow:
     """Start a failed or cancelled task afresh, and the dependents that failed for want of it."""
     first = _reopen(draft, task)
-    revived = deque([first])
-    while revived:
-        for dependent in _dependents(draft, revived.popleft()):
+    revived = [first]
+    for each in revived:
+        for dependent in _dependents(draft, each):
             detail = dependent.detail
             if detail.allow_failed:
                 _reconsider(draft, with_detail(dependent, unmet=detail.unmet + 1))
@@ -112,7 +114,9 @@ def revive(draft: Draft, task: TaskRow) -> TaskRow:
             dependent = save(draft, with_detail(dependent, broken=detail.broken - 1))
             if detail.failed_by_dependency and not dependent.detail.broken:
                 revived.append(_reopen(draft, dependent))
-    return first
+    if any(each.detail.queued for each in revived):
+        _send_dependents_back(draft, first)
+    return existing_task(draft, first.id)
 
 
 def join_serial(draft: Draft, task_id: str, detail: Detail) -> Detail:
@@ -149,6 +153,24 @@ def _close(
     return task
 
 
+def _cancel_needless_run(draft: Draft, done: TaskRow) -> None:
+    """A subscription's run that started over after a change has done the work of the next.
+
+    That one would pay, ask and act again for the same value.
+    """
+    line = Line(draft, Space.SERIAL, done.detail.serial or "")
+    waiting = draft.task(line.at(line.last)) if line.last > line.first else None
+    if not waiting or waiting.status is not Status.WAITING or waiting.kind != done.kind:
+        return
+    if done.detail.round or waiting.detail.retries or waiting.detail.has_dependents:
+        return
+    memos = draft.under(Space.MEMO, owned(done.id)) if done.detail.has_memos else []
+    claims = [done.claim or 0, *(memo.data.get("claim", 0) for memo in memos)]
+    if min(claims) > waiting.version:
+        waiting = with_detail(waiting, error=f"Task {done.id!r} has handled its change.")
+        _close(draft, waiting, Status.CANCELLED, None, None)
+
+
 def _reopen(draft: Draft, task: TaskRow) -> TaskRow:
     detail = replace(
         task.detail,
@@ -163,6 +185,21 @@ def _reopen(draft: Draft, task: TaskRow) -> TaskRow:
     )
     task = replace(task, detail=join_serial(draft, task.id, detail))
     return requeue(draft, task, "task.retried", attempts=0)
+
+
+def _send_dependents_back(draft: Draft, task: TaskRow) -> None:
+    """A revived task is last in its serial line, so what waits for it must not stay ahead of it."""
+    found = [task]
+    seen = {task.id}
+    for each in found:
+        fresh = [d for d in _dependents(draft, each) if d.id not in seen and d.detail.unmet]
+        seen.update(dependent.id for dependent in fresh)
+        found += fresh
+    for each in sorted(found[1:], key=lambda dependent: dependent.position):
+        waiting = existing_task(draft, each.id)
+        if waiting.status is Status.WAITING and waiting.detail.serial is not None:
+            _leave_serial(draft, waiting, waiting.detail.serial)
+            save(draft, waiting, detail=join_serial(draft, waiting.id, waiting.detail))
 
 
 def _let_go(draft: Draft, task: TaskRow) -> TaskRow:

@@ -28,6 +28,8 @@ class Memo(Struct, omit_defaults=True):
     #: A digest of all else that it was made from.
     basis: str = ""
     round: int = 0
+    #: The claim of the step that made it.
+    claim: int = 0
     #: For a question that nobody answered in time, the task's `retries` then.
     timed_out: int | None = None
 
@@ -86,6 +88,8 @@ class Remember(Command[None]):
     value: Raw = NULL
     basis: str = ""
     reads: Reads | None = None
+    #: The step's claim, as the caller of an effect carries none.
+    claim: int = 0
 
     def __post_init__(self) -> None:
         self.name = check_name(self.name, "name")
@@ -100,9 +104,9 @@ class Remember(Command[None]):
         key = _key(task.id, self.purpose, self.name)
         if not is_once and _load(draft, key):
             return
-        draft.put(
-            Space.MEMO, key, dumps(Memo(self.value, self.reads, self.basis, task.detail.round))
-        )
+        claim = self.by.claim or self.claim
+        memo = Memo(self.value, self.reads, self.basis, task.detail.round, claim)
+        draft.put(Space.MEMO, key, dumps(memo))
         draft.emit(self.purpose, value=dumps({"name": self.name, "result": self.value}))
         if not task.detail.has_memos:
             lifecycle.save(draft, lifecycle.with_detail(task, has_memos=True))
@@ -136,7 +140,7 @@ class Ask(Command[Memo | None]):
             raise conflict
         (question_id,) = new_ids(1)
         asked = {"question": self.question, "details": self.details, "schema": self.schema}
-        unanswered = Memo(NULL, self.reads, basis, task.detail.round)
+        unanswered = Memo(NULL, self.reads, basis, task.detail.round, self.by.claim or 0)
         stored = {**asked, "task": task.id, "key": key, "memo": unanswered}
         draft.put(Space.QUESTION, question_id, dumps(stored))
         task = lifecycle.with_detail(task, question=question_id, has_memos=True)

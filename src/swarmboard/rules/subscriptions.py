@@ -8,6 +8,7 @@ from swarmboard.model.paths import check_path, owned
 from swarmboard.model.results import Status, Subscription
 from swarmboard.model.rows import Detail, Record, Space
 from swarmboard.model.values import digest, dumps
+from swarmboard.rules import lifecycle
 from swarmboard.rules.command import Command, Landed, Then
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.lines import Line
@@ -34,7 +35,10 @@ def subscribers(draft: Draft, key: str) -> list[Subscription]:
 
 
 def fire(draft: Draft, subscription: Subscription, key: str) -> None:
-    """Post a run, unless one has yet to start and will see this change anyway."""
+    """Post a run, unless one has yet to start and will see this change anyway.
+
+    One that has stored anything does not count: it would skip its effects for the new value.
+    """
     serial = owned(subscription.name, key)
     line = Line(draft, Space.SERIAL, serial)
     latest = draft.task(line.at(line.last)) if line else None
@@ -42,8 +46,12 @@ def fire(draft: Draft, subscription: Subscription, key: str) -> None:
         latest
         and latest.kind == subscription.kind
         and latest.status in (Status.PENDING, Status.WAITING)
-        and not (latest.attempts or latest.detail.question)
+        and not (latest.attempts or latest.detail.has_memos or latest.detail.round)
     ):
+        if latest.detail.queued:
+            if draft.latest != draft.version:  # a new subscription's commit may have no event yet
+                draft.emit("task.waiting", task=latest.id)
+            lifecycle.save(draft, latest)  # its version tells the run ahead what it has missed
         return
     context = Raw(dumps({"subscription": subscription.name, "key": key}))
     detail = Detail(subscription=subscription.name, key=key, serial=serial)

@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-import swarmboard
-import swarmboard.testing
-
 if TYPE_CHECKING:
     from swarmboard import Board
     from swarmboard.testing import Clock
@@ -16,12 +13,16 @@ if TYPE_CHECKING:
 @pytest.fixture
 def swarm_board() -> Iterator["Board"]:
     """An empty Swarmboard board in memory. Override this fixture to use another database."""
-    with swarmboard.connect(":memory:", agent="test") as board:
+    from swarmboard import connect
+
+    with connect(":memory:", agent="test") as board:
         yield board
 
 
 @pytest.fixture
 def swarm_clock(swarm_board: "Board") -> Iterator["Clock"]:
     """The clock of `swarm_board`, which stands still until the test calls `advance`."""
-    with swarmboard.testing.Clock(swarm_board) as clock:
+    from swarmboard.testing import Clock
+
+    with Clock(swarm_board) as clock:
         yield clock

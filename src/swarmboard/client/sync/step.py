@@ -25,7 +25,7 @@ from swarmboard.model.values import NULL, decode, digest, encode
 from swarmboard.rules.command import Caller, Command
 from swarmboard.rules.locks import Acquire
 from swarmboard.rules.memos import Ask, Purpose, Recall, Remember
-from swarmboard.rules.state import Spend
+from swarmboard.rules.state import Spend, Spent
 from swarmboard.rules.steps import Note, Release
 from swarmboard.rules.transactions import Reads, Verify
 
@@ -41,6 +41,7 @@ class Step(StepState, Transaction):
 
     #: Its snapshot may move forward, until something that it has read changes.
     _can_move = True
+    _questions = 0
 
     def __enter__(self) -> Self:
         return self
@@ -110,11 +111,13 @@ class Step(StepState, Transaction):
     ) -> float:
         """Add to the number at `key` at once, or raise `OverBudget`. Returns the new total."""
         spend = Spend(traced(self._by), key, amount, limit)  # type: ignore[arg-type]
-        if spend.amount < 0 and not self._has_locks:
+        try:
+            spent: Spent = self._call(spend)
+        except LeaseLost:
+            if spend.amount >= 0:
+                raise
             # A refund is owed even by a step that has lost its task.
-            spent = self._backend.call(replace(spend, by=self._unfenced()))
-        else:
-            spent = self._call(spend)
+            spent = self._backend.call(replace(spend, by=self._bare()))
         if self._ended is None:
             self._open_work().note_spend(spend.key, spent, self._snapshot or 0)
         return spent.total
@@ -137,14 +140,15 @@ class Step(StepState, Transaction):
         if memo := self._call(Recall(self._by, "effect", name, reads=self._reads())):
             return decode(memo.value)
         task = self._claimed.task
-        key = digest([task.id, task.created.isoformat(), name])
+        key = digest([self._backend.board_name, task.id, task.created.isoformat(), name])
         result = self._run("effect", name, lambda: fn(key))
         value = NULL
         try:
             value = encode(result, f"result of effect({name!r})")
         finally:
             # It has happened, even if its result cannot be stored.
-            self._backend.call(Remember(self._unfenced(), "effect", name, value))
+            done = Remember(self._bare(), "effect", name, value, claim=self._claimed.claim)
+            self._backend.call(done)
         return decode(value)
 
     def ask(
@@ -159,9 +163,14 @@ class Step(StepState, Transaction):
 
         Raises `TimeoutError` if nobody answered within `timeout`.
         """
+        if memoizing.get() is self:
+            raise Invalid(
+                "A function given to `once` or `effect` cannot ask, as a rerun would skip it. "
+                "Ask before or after."
+            )
         request = Ask(
             self._by,
-            len(self._answers),
+            self._questions,
             check_text(question, "question", VALUE_BYTES),
             schema_of(schema),
             self._reads(),
@@ -169,6 +178,7 @@ class Step(StepState, Transaction):
             self._basis(),
             timeout,  # type: ignore[arg-type]
         )
+        self._questions += 1
         memo = self._call(request)
         if memo is None:
             self._end("asked")
@@ -178,7 +188,7 @@ class Step(StepState, Transaction):
         self._answers += ((decode(memo.value), memo.timed_out),)
         if memo.timed_out is not None:
             raise TimeoutError(f"Nobody answered {question!r} in time.")
-        return shaped(decode(memo.value), schema)
+        return shaped(memo.value, schema)
 
     def _load_dependencies(self) -> None:
         if self._claimed.has_dependencies:
@@ -186,6 +196,10 @@ class Step(StepState, Transaction):
 
     def _unfenced(self) -> Caller:
         return Caller(self._by.agent, self._by.task, None, self._by.locks, self._by.trace)
+
+    def _bare(self) -> Caller:
+        """The caller without any lease, for what must be recorded whatever has been lost."""
+        return Caller(self._by.agent, self._by.task, trace=self._by.trace)
 
     def _reads(self) -> Reads:
         return self._open_work().reads(self._snapshot or 0)
