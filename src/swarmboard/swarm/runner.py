@@ -6,7 +6,7 @@ import os
 import socket
 import threading
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -24,13 +24,14 @@ from swarmboard.rules.steps import Fail, Release
 from swarmboard.rules.workers import Delist, Enlist
 from swarmboard.swarm.handler import Handler
 from swarmboard.swarm.lane import Lane
-from swarmboard.swarm.telemetry import Telemetry
+from swarmboard.swarm.telemetry import telemetry_for
 from swarmboard.swarm.threads import HandlerThreads
 
 _WORKER_LEASE = 15.0
 _LONGEST_NAP = 20.0
 # Cancelled handlers get this long for their `finally` blocks.
 _CLEAN_UP_SECONDS = 1.0
+_BLOCKED_SECONDS = 0.25
 
 logger = logging.getLogger("swarmboard")
 
@@ -44,20 +45,25 @@ class Runner:
         *,
         max_depth: int,
         most_steps: int | None = None,
+        interrupt_loop: Callable[[], None] | None = None,
     ) -> None:
+        """`interrupt_loop` makes the loop's thread call `break_out`, whatever it is doing."""
         self.backend, self.max_depth = backend, max_depth
         self.counts: Counter[str] = Counter()
         self.started = 0
         self.last_task: str | None = None
         self.threads = HandlerThreads()
-        self.telemetry = Telemetry(backend, handlers)
+        self.telemetry = telemetry_for(backend, handlers)
         #: Set when there may be reason to end the run.
         self.stirred = asyncio.Event()
         self._by = Caller(agent)
         self._most_steps = most_steps
         self._loop = asyncio.get_running_loop()
         self._lanes = [Lane(self, handler) for handler in handlers]
-        self._stopping = self._out_of_grace = False
+        self._stopping = self.out_of_grace = False
+        self._interrupt_loop = interrupt_loop
+        self._releasing = threading.Lock()
+        self._over = threading.Event()
         self._grace_timers: list[threading.Timer] = []
         self._failure: BaseException | None = None
 
@@ -75,7 +81,10 @@ class Runner:
                 timer.cancel()
             for task in background:
                 task.cancel()
-            await self._wind_up(background)
+            try:
+                await self._wind_up(background)
+            finally:
+                self._over.set()
         return self.counts
 
     def stop(self, grace: float) -> None:
@@ -86,6 +95,13 @@ class Runner:
         self._grace_timers.append(timer)
         timer.start()
         call_on_loop(self._loop, self.stirred.set)
+
+    def break_out(self) -> None:
+        """In a signal handler: cancel the handler that the signal found blocking the loop."""
+        if asyncio._get_running_loop() is self._loop and (current := asyncio.current_task()):
+            slots = (slot for lane in self._lanes for slot in lane.slots.values())
+            if any(slot.task is current for slot in slots):
+                raise asyncio.CancelledError
 
     # For the lanes.
 
@@ -104,7 +120,7 @@ class Runner:
     def record(self, task: Task, outcome: str, answer: Any, ending: Command[Any] | None) -> None:
         self.counts[outcome] += 1
         self.last_task = task.id
-        self.telemetry.record(task, outcome)
+        self.telemetry.record(task, outcome, answer, ending)
         if isinstance(ending, Fail):
             level = logging.WARNING if outcome == "retried" else logging.ERROR
             fate = "will be tried again" if outcome == "retried" else "failed"
@@ -164,7 +180,7 @@ class Runner:
 
     async def _supervise(self, *, until_idle: bool) -> None:
         kinds = [lane.handler.kind for lane in self._lanes]
-        while not self._out_of_grace:
+        while not self.out_of_grace:
             self.stirred.clear()
             if self._failure is not None:
                 raise self._failure
@@ -198,26 +214,32 @@ class Runner:
     # Stopping.
 
     def _end_grace(self) -> None:
-        self._release_running()
-        self._out_of_grace = True
+        """On the timer's thread, as a handler may be blocking the loop."""
+        asyncio.run(self._release_running())
+        self.out_of_grace = True
         call_on_loop(self._loop, self.stirred.set)
+        while self._interrupt_loop and not self._over.wait(_BLOCKED_SECONDS):
+            self._interrupt_loop()
 
-    def _release_running(self) -> None:
-        steps = [step for lane in self._lanes for step in list(lane.slots) if step._ended is None]
-        for step in steps:
-            step._cut_off("stopped")
-        for step in steps:
-            try:
-                self.backend.call(Release(step._by, reason="the worker stopped"))
-            except (Unavailable, OutcomeUnknown):
-                return  # their leases run out by themselves
-            except Error:
-                continue
-            self.record(step._claimed.task, "released", None, None)
+    async def _release_running(self) -> None:
+        """Returns when the tasks are free, whether this thread or another has freed them."""
+        while not self._releasing.acquire(blocking=False):  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        try:
+            steps = [step for lane in self._lanes for step in list(lane.slots) if not step._ended]
+            for step in steps:
+                step._cut_off("stopped")
+            releases = [Release(step._by, reason="the worker stopped") for step in steps]
+            with suppress(Error):  # their leases run out by themselves
+                answers = await self.backend.async_call_many(releases) if steps else []
+                for step, answer in zip(steps, answers, strict=True):
+                    outcome = "lost" if isinstance(answer, Exception) else "released"
+                    self.record(step._claimed.task, outcome, answer, None)
+        finally:
+            self._releasing.release()
 
     async def _wind_up(self, background: list["asyncio.Task[None]"]) -> None:
-        if any(lane.slots for lane in self._lanes):
-            await asyncio.to_thread(self._release_running)
+        await self._release_running()
         handlers = [slot.task for lane in self._lanes for slot in lane.slots.values() if slot.task]
         for lane in self._lanes:
             lane.cancel_all()

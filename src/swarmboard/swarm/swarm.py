@@ -102,24 +102,14 @@ class Swarm:
 
     def run(self, board: Board | AsyncBoard, *, until_idle: bool = False) -> Counter[str]:
         """Serve tasks until stopped, or until there is nothing to do. Returns counts by outcome."""
-        with self._stopping_on_signals():
-            return _run_on_new_loop(self.run_async(board, until_idle=until_idle))
+        with self._stopping_on_signals() as interrupt:
+            return _run_on_new_loop(self._serve(board, until_idle, interrupt))
 
     async def run_async(
         self, board: Board | AsyncBoard, *, until_idle: bool = False
     ) -> Counter[str]:
         """`run` on the current event loop. Cancelling it frees the running tasks at once."""
-        runner = self._runner(board, list(self._handlers.values()))
-        self._runners.add(runner)
-        self._has_run = True
-        try:
-            if self._early_stop:
-                self._early_stop = False
-                runner.stop(0)
-            await self._subscribe(board.aio())
-            return await runner.run(until_idle=until_idle)
-        finally:
-            self._runners.discard(runner)
+        return await self._serve(board, until_idle, None)
 
     def run_one(self, board: Board | AsyncBoard) -> Task | None:
         """Run one step of the next ready task. Returns the task as that left it, or None."""
@@ -145,25 +135,54 @@ class Swarm:
         for runner in list(self._runners):
             runner.stop(seconds)
 
-    def _runner(
-        self, board: Board | AsyncBoard, handlers: list[Handler], most_steps: int | None = None
-    ) -> Runner:
-        if not handlers:
+    async def _serve(
+        self, board: Board | AsyncBoard, until_idle: bool, interrupt: Callable[[], None] | None
+    ) -> Counter[str]:
+        runner = self._runner(board, list(self._handlers.values()), interrupt_loop=interrupt)
+        self._runners.add(runner)
+        self._has_run = True
+        try:
+            if self._early_stop:
+                self._early_stop = False
+                runner.stop(0)
+            await self._subscribe(board.aio())
+            return await runner.run(until_idle=until_idle)
+        finally:
+            self._runners.discard(runner)
+
+    def _runner(self, board: Board | AsyncBoard, handlers: list[Handler], **options: Any) -> Runner:
+        self._check_handlers()
+        return Runner(board._backend, board.agent, handlers, max_depth=self.max_depth, **options)
+
+    def _check_handlers(self) -> None:
+        if not self._handlers:
             raise Invalid("This swarm has no handlers. Add one with @swarm.task or @swarm.on.")
-        backend, depth = board._backend, self.max_depth
-        return Runner(backend, board.agent, handlers, max_depth=depth, most_steps=most_steps)
 
     async def _subscribe(self, board: AsyncBoard) -> None:
         for path, kind, name in self._subscriptions:
             await board.subscribe(path, kind, name=name)
 
     @contextmanager
-    def _stopping_on_signals(self) -> Iterator[None]:
-        """The first SIGTERM or Ctrl-C starts the grace period, and the next ends it."""
+    def _stopping_on_signals(self) -> Iterator[Callable[[], None]]:
+        """The first SIGTERM or Ctrl-C starts the grace period, and the next ends it.
+
+        After it, a signal breaks out of a handler that blocks the loop. This yields what sends one.
+        """
         graces = iter([self.grace])
+        main_thread = threading.get_ident()
+        restoring = threading.Lock()
 
         def on_signal(number: int, frame: object) -> None:
-            self.stop(next(graces, 0))
+            late = [runner for runner in list(self._runners) if runner.out_of_grace]
+            for runner in late:
+                runner.break_out()
+            if not late:
+                self.stop(next(graces, 0))
+
+        def interrupt() -> None:
+            with restoring:
+                if signal.SIGTERM in replaced and hasattr(signal, "pthread_kill"):
+                    signal.pthread_kill(main_thread, signal.SIGTERM)
 
         on_main_thread = threading.current_thread() is threading.main_thread()
         # A program's own handlers stay in charge.
@@ -174,10 +193,11 @@ class Swarm:
             and signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler)
         }
         try:
-            yield
+            yield interrupt
         finally:
-            for number, handler in replaced.items():
-                signal.signal(number, handler)
+            with restoring:
+                while replaced:
+                    signal.signal(*replaced.popitem())
 
 
 def _run_on_new_loop(coroutine: Coroutine[Any, Any, T]) -> T:
