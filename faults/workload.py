@@ -64,7 +64,8 @@ class Actor:
         self._board = board.as_agent(name)
         self._journal = journal
         self._random = random.Random(f"{seed} {name}")
-        self._tags = (f"{name}{MARKER}{number}" for number in itertools.count())
+        # Not a generator, which Ctrl-C would end.
+        self._tags = map(f"{name}{MARKER}{{}}".format, itertools.count())
         self._versions: dict[str, int] = {}
         self._revision = 0
         self._tasks: deque[str] = deque(maxlen=8)

@@ -3,13 +3,13 @@
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from swarmboard.engine.reader import Reader
 from swarmboard.engine.source import Source
 from swarmboard.model.batch import NEVER, Applied, Head
-from swarmboard.model.errors import Conflict, Error, Unavailable
+from swarmboard.model.errors import Conflict, Error, OutcomeUnknown, Unavailable
 from swarmboard.model.rows import NEXT, Space
 from swarmboard.rules import holds
 from swarmboard.rules.command import SYSTEM, Command, Landed, Then
@@ -37,11 +37,8 @@ class Committer:
         suspects: list[tuple[str, str]] | None = None
         losses = 0
         while True:
-            with nullcontext() if suspects is None else self._store.exclusive():
-                draft = Draft(self._source, hopeful=suspects is None)
-                draft.preload(suspects or ())
-                decisions = _decide(draft, commands)
-                applied = self._store.apply(self._board, draft.seal(horizon))
+            attempt = partial(self._attempt, commands, suspects, horizon)
+            draft, decisions, applied = self._store.exclusively(attempt) if losses else attempt()
             self._source.learn(draft, applied)
             if applied.state == "done":
                 self._on_head(applied.head)
@@ -62,10 +59,24 @@ class Committer:
             if losses > 2:
                 time.sleep(_jitter.uniform(0, min(_LONGEST_PAUSE, 0.0005 * losses)))
 
+    def _attempt(
+        self, commands: Sequence[Command[Any]], suspects: list[tuple[str, str]] | None, horizon: int
+    ) -> tuple[Draft, list[Any], Applied]:
+        draft = Draft(self._source, hopeful=suspects is None)
+        draft.preload(suspects or ())
+        decisions = _decide(draft, commands)
+        return draft, decisions, self._store.apply(self._board, draft.seal(horizon))
+
     def _sweep(self) -> None:
         more: Any = True
         while more:
-            (more,) = self.commit([Sweep(SYSTEM)], horizon=0)
+            try:
+                (more,) = self.commit([Sweep(SYSTEM)], horizon=0)
+            except OutcomeUnknown as error:
+                # Nothing of the caller's is in doubt, and the caller may be a read or a watch.
+                raise Unavailable(
+                    "The database failed while expiries were being committed. Nothing was written."
+                ) from error
             if isinstance(more, Exception):
                 raise more
 

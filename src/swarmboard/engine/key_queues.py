@@ -35,6 +35,8 @@ class KeyQueues(ForkAware):
             while not held and served != queue.served:
                 served = queue.served
                 held = queue.threads.acquire(timeout=STUCK_SECONDS)
+            if not held:
+                self._queues.pop(key, None)  # Ctrl-C may have left it locked for good
             yield
         finally:
             if held:

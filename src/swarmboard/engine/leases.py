@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Literal
 
+from swarmboard.engine.bell import Bell
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name, check_optional_seconds
-from swarmboard.model.errors import Error, Invalid, Unavailable
+from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, Unavailable
 from swarmboard.model.rows import NEXT, after
 from swarmboard.rules.command import Operation, split_step_token
 from swarmboard.store.base import NOW
@@ -22,6 +23,10 @@ Kind = Literal["step", "lock", "ticket", "worker"]
 # Between renewals, holders learn this often of a cancelled task or a broken lock.
 _CHECK_SECONDS = 0.5
 _IDLE_ROUNDS = 10
+# PostgreSQL holds the board's lock until it has sent a renewal's answer. That must fit in the
+# socket's buffer, or a client that is frozen would hold everyone up.
+_ANSWER_BYTES = 2**16
+_ROW_BYTES = 11
 
 logger = logging.getLogger("swarmboard")
 
@@ -40,14 +45,20 @@ class Renew(Query[list[str]]):
         self.lease = check_optional_seconds(self.lease, "lease", positive=True)
 
     def run(self, reader: Reader) -> list[str]:
+        longest = max((len(name.encode(errors="replace")) for name in self.names), default=0)
+        most = max(1, _ANSWER_BYTES // (longest + _ROW_BYTES) if self.lease else len(self.names))
+        parts = (self.names[first : first + most] for first in range(0, len(self.names), most))
+        return [name for part in parts for name in self._lost_of(part, reader)]
+
+    def _lost_of(self, names: list[str], reader: Reader) -> list[str]:
         if self.kind == "step":
             table, name = "task_rows", "claim || ':' || id"
             where = f"id = ANY($3) AND status = 'RUNNING' AND ({name}) = ANY($2)"
-            params: list[Any] = [self.names, [split_step_token(token)[0] for token in self.names]]
+            params: list[Any] = [names, [split_step_token(token)[0] for token in names]]
         else:
             table, name = "records", "version || ''" if self.kind == "lock" else "key"
             where = f"space = $3 AND ({name}) = ANY($2)"
-            params = [[check_name(each, "token") for each in self.names], self.kind]
+            params = [[check_name(each, "token") for each in names], self.kind]
         if self.lease is None:
             sql = f"SELECT {name}, expires FROM swarmboard.{table} WHERE board = $1 AND {where}"
             rows = reader.rows(sql, *params)
@@ -59,7 +70,7 @@ class Renew(Query[list[str]]):
             """
             (rows,) = reader.store.run(reader.board, [(sql, [*params, after(self.lease) - NEXT])])
             held = {found for (found,) in rows}
-        return [each for each in self.names if each not in held]
+        return [each for each in names if each not in held]
 
 
 class Lease:
@@ -87,7 +98,7 @@ class Keeper(ForkAware):
         """The parent's leases stay the parent's."""
         self._leases: dict[int, weakref.ref[Lease]] = {}
         self._lock = threading.Lock()
-        self._nudge = threading.Event()
+        self._nudge = Bell()
         self._wakes_at = math.inf
         self._thread: threading.Thread | None = None
 
@@ -96,8 +107,8 @@ class Keeper(ForkAware):
         self._leases[id(lease)] = weakref.ref(lease)
         if lease.renewed + seconds / 3 < self._wakes_at:
             with self._lock:
-                self._nudge.set()
-                if self._thread is None:
+                self._nudge.ring()
+                if self._thread is None or not self._thread.is_alive():
                     self._thread = threading.Thread(
                         target=self._run, name="swarmboard-leases", daemon=True
                     )
@@ -129,7 +140,6 @@ class Keeper(ForkAware):
         while True:
             # Until the next time is known, every new lease nudges.
             self._wakes_at = math.inf
-            self._nudge.clear()
             with self._lock:
                 idle = 0 if self._leases else idle + 1
                 if idle > _IDLE_ROUNDS:
@@ -162,7 +172,9 @@ class Keeper(ForkAware):
         try:
             lost = set(self._call(Renew(kind, names, seconds)))
         except Error as error:
-            if isinstance(error, Unavailable) and not error.permanent:
+            if isinstance(error, OutcomeUnknown) or (
+                isinstance(error, Unavailable) and not error.permanent
+            ):
                 logger.warning("Leases could not be renewed: %s", error)
                 time.sleep(0.1)
                 return

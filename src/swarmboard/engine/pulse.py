@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from swarmboard.engine.bell import Bell
 from swarmboard.engine.writer import wake_future
 from swarmboard.model.batch import Head, Topic
 from swarmboard.model.checks import check_optional_seconds
@@ -56,12 +57,12 @@ class Pulse:
         self._closed = False
 
     def wait(self, request: Changed) -> int:
-        woken = threading.Event()
+        woken = Bell()
         try:
-            if self._enlist(request, woken.set):
+            if self._enlist(request, woken.ring):
                 woken.wait(request.timeout)
         finally:
-            self._waiters[request.topic].discard(woken.set)
+            self._waiters[request.topic].discard(woken.ring)
         return self._marks[request.topic]
 
     async def async_wait(self, request: Changed) -> int:
@@ -80,20 +81,19 @@ class Pulse:
 
     def publish(self, head: Head, *, exact: bool = False) -> None:
         """Heads can arrive out of order. Only an `exact` one moves the counters back."""
-        woken: list[Callable[[], None]] = []
         with self._lock:
             for topic, counter in zip(
                 _TOPICS, (head.changes, head.work, head.releases), strict=True
             ):
                 known = self._counters[topic]
                 if counter > known or (exact and counter != known):
-                    self._counters[topic] = counter
                     self._marks[topic] += 1
                     if self._waiters[topic]:
-                        woken += self._waiters[topic]
+                        for wake in self._waiters[topic].copy():
+                            wake()
                         self._waiters[topic] = set()
-        for wake in woken:
-            wake()
+                    # Last, so that the next head makes up for one that Ctrl-C cut short.
+                    self._counters[topic] = counter
 
     def close(self) -> None:
         self._closed = True
@@ -112,7 +112,7 @@ class Pulse:
                 return False
             self._waiters[topic].add(wake)
             self._last_wanted[topic] = time.monotonic()
-            if self._thread is None:
+            if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(
                     target=self._run, name="swarmboard-pulse", daemon=True
                 )
@@ -135,11 +135,11 @@ class Pulse:
             return self._followed
 
     def _run(self) -> None:
-        hints = self._hints = self._open_hints()
-        head = None
+        hints = head = None
         try:
             while topics := self._wanted_topics():
                 try:
+                    hints = self._hints = hints or self._open_hints()
                     head = head or self._look()
                     until_alarm = max(0.001, (head.alarm - head.now) / 1e6)
                     # WORK also tells when the alarm has moved.
@@ -147,14 +147,15 @@ class Pulse:
                     if head is not None:
                         self.publish(head)
                         head = head if head.alarm > head.now else None
-                except Error as error:
+                except (Error, OSError) as error:
                     # The waiters look for themselves, and meet the error if it lasts.
                     logger.debug("The board cannot be followed: %s", error)
                     head = None
                     time.sleep(0.2)
                     self._wake_all()
         finally:
-            hints.close()
+            if hints is not None:
+                hints.close()
 
     def _look(self) -> Head:
         head = self._read_head()

@@ -9,6 +9,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
+from swarmboard.engine.bell import Bell
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Command, Then
 
@@ -31,7 +32,7 @@ class Job:
         self.results: list[Any] = list(commands)
         self.open: Sequence[int] = range(len(commands))
         self.future: asyncio.Future[None] | None = None
-        self.done: threading.Event | None = None
+        self.done: Bell | None = None
         self.abandoned = False
 
 
@@ -56,7 +57,7 @@ class Writer:
         if not isinstance(result, Then):
             return result
         job = Job([result.command])
-        job.done = threading.Event()
+        job.done = Bell()
         try:
             self._submit(job)
             job.done.wait()
@@ -80,7 +81,7 @@ class Writer:
         """Wait for what has been submitted, such as the release of an abandoned claim."""
         while self._thread is not None:
             job = Job([])
-            job.done = threading.Event()
+            job.done = Bell()
             self._submit(job)
             job.done.wait()
             if not self._queue:
@@ -180,7 +181,7 @@ def _wake(jobs: list[Job]) -> None:
         if job.future is not None:
             by_loop[job.future.get_loop()].append(job.future)
         elif job.done is not None:
-            job.done.set()
+            job.done.ring()
     for loop, futures in by_loop.items():
         call_on_loop(loop, _resolve, futures)
 

@@ -6,15 +6,16 @@ translate: tables are `swarmboard.name`, `$1` is the board, a list is matched wi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from swarmboard.model.batch import Applied, Batch, Head
 from swarmboard.model.errors import Invalid, NotFound
 
 if TYPE_CHECKING:
     from swarmboard.store.bulk import Bulk
+
+T = TypeVar("T")
 
 Rows = list[tuple[Any, ...]]
 #: SQL, and its parameters from `$2` on.
@@ -74,9 +75,9 @@ class Store(ABC):
     def scrub(self) -> None:  # noqa: B027 (a server's files are its own to clean)
         """Remove what has been overwritten from the database's files, where a store can."""
 
-    def exclusive(self) -> AbstractContextManager[object]:
+    def exclusively(self, work: Callable[[], T]) -> T:
         """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
-        return nullcontext()
+        return work()
 
 
 def check_format(found: int, supported: int, where: str) -> None:

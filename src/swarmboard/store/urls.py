@@ -9,6 +9,10 @@ from swarmboard.model.extras import needs_extra
 from swarmboard.store.base import Store
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?://")
+# Taken for a path, it would make a private board, and perhaps a folder named after a password.
+_MISTYPED = re.compile(
+    r"://|^(?i:postgres(ql)?|sqlite|https?)(\+\w+)?(:|//)|^[^/\\]*:[^/\\]*@|\b(host|dbname|password)="
+)
 _FOLDER = ".swarmboard"
 
 
@@ -33,7 +37,7 @@ def open_store(url: str, *, create: bool, timeout: float) -> Store:
         return PostgresStore(f"postgresql://{rest}", create=create, timeout=timeout)
     if scheme == "sqlite" and rest.startswith("/") and len(rest) > 1:
         url = rest[1:]
-    elif scheme is not None or "://" in url or re.search(r"\b(host|dbname|password)=", url):
+    elif _MISTYPED.search(url):
         # The URL is not repeated, as it may hold a password.
         raise Invalid(
             f"The URL{f' with scheme {scheme!r}' if scheme else ''} is not understood. Use a "

@@ -26,18 +26,27 @@ _DEFAULTS = {
     "keepalives_count": "3",
 }
 _SESSION = {"default_transaction_isolation": "'read committed'", **PLANNER}
+_GREETING = "SELECT pg_backend_pid(), pg_is_in_recovery()"
 _dump = msgspec.json.Encoder().encode
+
+
+class Silence(psycopg.OperationalError):
+    """The server did not answer in time."""
 
 
 class Connection:
     _pid: int | None = None
 
     def __init__(self, settings: dict[str, Any], timeout: float) -> None:
-        self._timeout = timeout
+        #: How long the server may be silent.
+        self.timeout = timeout
+        self.opened = time.monotonic()
         options: dict[str, Any] = {
             "connect_timeout": max(2, round(timeout)),
             **_DEFAULTS,
+            **({"target_session_attrs": "primary"} if "," in settings.get("host", "") else {}),
             **settings,
+            "client_encoding": "utf8",
         }
         self._psycopg = psycopg.connect(**options, autocommit=True)
         self._pid = os.getpid()
@@ -46,9 +55,14 @@ class Connection:
         self._prepared: dict[str, bytes] = {}
         self._selector = getattr(selectors, "PollSelector", selectors.SelectSelector)()
         self._selector.register(self._pq.socket, selectors.EVENT_READ)
+        self._cut_short = cut_short = list[str]()
+        self._psycopg.add_notice_handler(lambda notice: _note_cancelled_wait(notice, cut_short))
         try:
+            ((process, is_standby),) = self.script(_GREETING)[0]
+            if is_standby:
+                raise psycopg.OperationalError("the server is a standby, and not the primary")
             # A pooler makes up the process id. Behind one, nothing may rest on the session.
-            self.is_pooled = self.script("SELECT pg_backend_pid()")[0][0][0] != self._pq.backend_pid
+            self.is_pooled = process != self._pq.backend_pid
             if not self.is_pooled:
                 self.script(";".join(f"SET {name} = {value}" for name, value in _SESSION.items()))
         except BaseException:
@@ -75,7 +89,17 @@ class Connection:
 
     def stream(self, sql: str) -> Generator[tuple[Any, ...], None, None]:
         """Rows one by one, however many and large they are."""
-        yield from self._psycopg.cursor().stream(sql.encode())
+        self._pq.send_query_params(sql.encode(), [], result_format=pq.Format.BINARY)
+        self._pq.set_single_row_mode()
+        self._send()
+        is_first = True
+        while (result := self._next_result()) is not None:
+            if result.status in _FAILED:
+                raise psycopg.errors.error_from_result(result)
+            if result.ntuples:
+                self._transformer.set_pgresult(result, set_loaders=is_first)
+                is_first = False
+                yield self._transformer.load_row(0, tuple)
 
     def inlined(self, sql: str, params: Sequence[bytes | None]) -> str:
         """A statement for `script`, with its parameters quoted by libpq."""
@@ -105,28 +129,31 @@ class Connection:
             self.close()
 
     def _results(self) -> list[PGresult]:
-        deadline = time.monotonic() + self._timeout
-        if self._pq.flush():
-            self._selector.modify(self._pq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-            while self._pq.flush():
-                self._wait(deadline)
-            self._selector.modify(self._pq.socket, selectors.EVENT_READ)
-        results: list[PGresult] = []
-        while True:
-            while self._pq.is_busy():
-                self._wait(deadline)
-            result = self._pq.get_result()
-            if result is None:
-                break
-            results.append(result)
+        self._send()
+        results = list(iter(self._next_result, None))
         for result in results:
             if result.status in _FAILED:
                 raise psycopg.errors.error_from_result(result)
+        if self._cut_short:
+            raise psycopg.OperationalError(self._cut_short.pop())
         return results
 
-    def _wait(self, deadline: float) -> None:
-        if not self._selector.select(deadline - time.monotonic()):
-            raise psycopg.OperationalError(f"the server did not answer within {self._timeout:g} s")
+    def _send(self) -> None:
+        if self._pq.flush():
+            self._selector.modify(self._pq.socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            while self._pq.flush():
+                self._wait()
+            self._selector.modify(self._pq.socket, selectors.EVENT_READ)
+
+    def _next_result(self) -> PGresult | None:
+        while self._pq.is_busy():
+            self._wait()
+        return self._pq.get_result()
+
+    def _wait(self) -> None:
+        # A process that was frozen past the timeout looks once more, as the answer may be there.
+        if not (self._selector.select(self.timeout) or self._selector.select(0)):
+            raise Silence(f"the server did not answer within {self.timeout:.3g} s")
         self._pq.consume_input()
 
     def _rows(self, result: PGresult) -> Rows:
@@ -134,6 +161,12 @@ class Connection:
             return []
         self._transformer.set_pgresult(result)
         return self._transformer.load_rows(0, result.ntuples, tuple)
+
+
+def _note_cancelled_wait(notice: psycopg.errors.Diagnostic, found: list[str]) -> None:
+    """Cancelled while it waits for a standby, a commit reports success with only a warning."""
+    if notice.severity_nonlocalized == "WARNING" and notice.source_file == "syncrep.c":
+        found.append("the wait for a synchronous standby was cancelled")
 
 
 def parameter(value: Any) -> bytes | None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import psycopg
 
 from swarmboard.model.batch import Head, Topic
+from swarmboard.model.errors import Unavailable
 from swarmboard.model.values import decode
 from swarmboard.store.postgres.connection import Connection
 
@@ -18,6 +19,7 @@ class Listener:
         self._connection: Connection | None = None
         self._topics = 0
         self._interruptions, self._interrupter = socket.socketpair()
+        self._interrupter.setblocking(False)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._interruptions, selectors.EVENT_READ)
 
@@ -34,11 +36,11 @@ class Listener:
             return Head(*decode(payloads[-1])) if payloads else None
         except psycopg.Error:
             self._disconnect()
-            self._sleep(min(timeout, 0.1))
-            return None
+            # Hints come before the flush, so a crash may have taken back the last ones.
+            raise Unavailable("The connection that listens for changes was lost.") from None
 
     def interrupt(self) -> None:
-        with suppress(OSError):  # already closed
+        with suppress(OSError):  # already closed, or full of earlier ones
             self._interrupter.send(b"!")
 
     def close(self) -> None:

@@ -281,9 +281,8 @@ BEGIN
     ignored := set_config('synchronous_commit', 'off', true);
     written := swarmboard.write({_ARGUMENTS});
     reply := written.reply;
-    IF written.must_flush THEN
-        COMMIT;
-        ignored := swarmboard.flush();
-    END IF;
+    -- This frees the lock before the reply is sent, which a frozen client may never read.
+    COMMIT;
+    IF written.must_flush THEN ignored := swarmboard.flush(); END IF;
 END $routine$;
 """

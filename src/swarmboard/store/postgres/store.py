@@ -1,5 +1,6 @@
 """The PostgreSQL store. Every call is one round trip, made again if the connection fails."""
 
+import math
 import os
 import random
 import re
@@ -29,9 +30,10 @@ from swarmboard.store.base import Hints, Rows, Statement, Store
 from swarmboard.store.bulk import PostgresBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
-from swarmboard.store.pool import Pool
+from swarmboard.store.pool import Pool, Slot
 from swarmboard.store.postgres import migrations
-from swarmboard.store.postgres.connection import Connection, array, columns, parameter
+from swarmboard.store.postgres.connection import Connection, Silence, array, columns, parameter
+from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
 from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
 
@@ -47,12 +49,6 @@ _APPLY = f"CALL swarmboard.apply({', '.join(f'${n}' for n in range(1, 20))}, NUL
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
     releases), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
-"""
-# Behind a pooler the server may have crashed since the read, and used its revision again.
-_FENCE = """
-SELECT revision >= $2 AND NOT EXISTS (
-    SELECT FROM swarmboard.log WHERE board = $1 AND revision = $2 AND time > $3
-), swarmboard.flush() IS NULL FROM swarmboard.boards WHERE id = $1
 """
 _BEGIN_UPKEEP = [
     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -88,8 +84,10 @@ class PostgresStore(Store, ForkAware):
         self._timeout = timeout
         self._closed = False
         self._is_pooled = False
-        #: For each board, the newest revision known to be on disk.
-        self._durable: dict[int, int] = {}
+        # A third of the patience, so that a connection that hangs leaves time for another.
+        self._reply_timeout = max(timeout / 3, min(timeout, 1))
+        self._last_silence = -math.inf
+        self._fence = Fence()
         self._abandoned: list[Pool[Connection]] = []
         self._start()
         ForkAware.__init__(self)
@@ -116,24 +114,20 @@ class PostgresStore(Store, ForkAware):
         bound = [b"%d" % board, *map(parameter, params)]
 
         def read_durably(connection: Connection) -> tuple[Head, Rows]:
-            durable = self._durable.get(board, 0)
+            durable, era = self._fence.durable(board), self._fence.era
             rows = connection.query(_with_head(sql), bound)
             if not rows:
                 raise base.board_dropped()
             head = Head(*decode(rows[0][0]))
-            _check_not_rewound(head, durable)
-            if head.revision > self._durable.get(board, 0):
-                fence = [bound[0], b"%d" % head.revision, b"%d" % head.time]
-                if connection.query(_FENCE, fence) != [(True, False)]:
-                    raise psycopg.OperationalError("the server restarted during a read")
-                self._note_durable(board, head)
+            if head.revision != durable:
+                self._fence.secure(connection, board, head, durable, era)
             return head, [row[1:] for row in rows] if sql and rows[0][1] is not None else []
 
         return self._retrying(read_durably, self._timeout)
 
     def apply(self, board: int, batch: Batch) -> Applied:
         self._serial += 1
-        durable = self._durable.get(board, 0)
+        durable = self._fence.durable(board)
         numbers = (board, self._writer, self._serial, 0, durable, batch.oldest, batch.horizon)
         takes = [
             (array(t.kinds).decode(), t.limit, t.lease, t.agent, *(t.receipt or (None,) * 3))
@@ -145,21 +139,25 @@ class PostgresStore(Store, ForkAware):
             b"%d" % batch.topics,
             *map(columns, (*tables, batch.updated, batch.events, takes)),
         ]
-        sent = 0
+        in_doubt = False
 
         def send(connection: Connection) -> Any:
-            nonlocal sent
-            params[3] = b"1" if sent else b"0"
-            sent += 1
+            nonlocal in_doubt
+            was_in_doubt, in_doubt = in_doubt, True
+            params[3] = b"%d" % was_in_doubt
             try:
                 return connection.query(_APPLY, params)[0][0]
             except psycopg.errors.UniqueViolation:
                 return ""  # a task's id exists already
+            except psycopg.Error as error:
+                in_doubt = was_in_doubt or not _was_rolled_back(error)
+                raise
 
         try:
             reply = self._retrying(send, self._timeout)
-        except Unavailable as error:
-            if sent and (batch.writes or batch.takes):
+        except Error as error:
+            # Whatever stopped the last try, such as a refused login, says nothing of the first.
+            if in_doubt and (batch.writes or batch.takes) and not isinstance(error, Rewound):
                 reason = str(error).removesuffix(" Nothing was written.")
                 raise OutcomeUnknown(f"{reason} The commit may or may not have landed.") from None
             raise
@@ -169,9 +167,10 @@ class PostgresStore(Store, ForkAware):
             return Applied("stale", self.read(board, "", ())[0])
         state, counters, first, when, taken = decode(reply)
         head = Head(*counters)
-        _check_not_rewound(head, durable)
+        if head.revision < durable:
+            head = self.read(board, "", ())[0]  # raises if the board has lost commits
         if state == "done":
-            self._note_durable(board, head)
+            self._fence.note_durable(board, head)
         return Applied(state, head, first, when, [_in_claim_order(rows) for rows in taken])
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
@@ -220,8 +219,13 @@ class PostgresStore(Store, ForkAware):
         self._serial = 0
 
     def _connect(self) -> Connection:
-        # A third of the patience, so that a connection that hangs leaves time for another.
-        return Connection(self._settings, max(self._timeout / 3, min(self._timeout, 1)))
+        connection = Connection(self._settings, self._reply_timeout)
+        try:
+            self._fence.admit(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _prepare(self, connection: Connection, *, create: bool) -> None:
         self._is_pooled = connection.is_pooled
@@ -243,33 +247,44 @@ class PostgresStore(Store, ForkAware):
                     "Connect once as one that can, then grant this one the schema `swarmboard`."
                 ) from None
 
-    def _note_durable(self, board: int, head: Head) -> None:
-        # Threads may race here and leave a lower number, which costs a flush and no more.
-        self._durable[board] = max(self._durable.get(board, 0), head.revision)
-
     def _retrying(self, call: Callable[[Connection], T], patience: float) -> T:
-        deadline = time.monotonic() + patience
-        pause = 0.005
+        started = time.monotonic()
+        deadline, pause, was_silent = started + patience, 0.005, False
+        failure: Error | None = None
         while True:
             slot = self._pool.pick()
             with slot.lock:
+                if self._closed:
+                    raise base.closed()
+                if self._last_silence > started and time.monotonic() > deadline:
+                    # Those who queued behind calls that hang must not each hang in turn.
+                    raise failure or self._explained(Silence("the server does not answer"))
                 try:
-                    if self._closed:
-                        raise base.closed()
-                    if slot.connection is not None and slot.connection.was_dropped:
-                        slot.disconnect()
-                    return call(slot.open())
+                    connection = self._usable(slot)
+                    # A statement that is only slow gets all the time that is left.
+                    left = deadline - time.monotonic() if was_silent else 0
+                    connection.timeout = max(self._reply_timeout, left)
+                    return call(connection)
                 except BaseException as error:
                     # It may be in the middle of a statement.
                     slot.disconnect()
                     if not isinstance(error, psycopg.Error):
                         raise
+                    if isinstance(error, Silence | psycopg.errors.ConnectionTimeout):
+                        was_silent, self._last_silence = True, time.monotonic()
                     failure = self._explained(error)
             left = deadline - time.monotonic()
             if left <= 0 or not isinstance(failure, Unavailable) or failure.permanent:
                 raise failure
             time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1)))
             pause = min(pause * 2, 0.5)
+
+    def _usable(self, slot: Slot[Connection]) -> Connection:
+        """When one connection falls silent, the others of its time are likely dead too."""
+        old = slot.connection
+        if old is not None and (old.opened < self._last_silence or old.was_dropped):
+            slot.disconnect()
+        return slot.open()
 
     def _explained(self, error: psycopg.Error) -> Error:
         said, state = self._said(error), error.sqlstate
@@ -303,9 +318,9 @@ def _in_claim_order(rows: list[list[Any]]) -> list[TaskRow]:
     return sorted(map(TaskRow.load, rows), key=lambda task: (-task.priority, task.position))
 
 
-def _check_not_rewound(head: Head, durable: int) -> None:
-    if head.revision < durable:
-        raise Rewound(
-            f"The board went back from revision {durable} to {head.revision}: commits were lost, "
-            "as in a failover to an asynchronous replica. Check the board, then connect again."
-        )
+def _was_rolled_back(error: psycopg.Error) -> bool:
+    """Whether a call of `apply` surely failed before its commit, and not in the flush after it."""
+    context = error.diag.context
+    if error.diag.severity_nonlocalized != "ERROR":
+        return False
+    return "swarmboard.write(" in context if context else error.sqlstate == "42501"

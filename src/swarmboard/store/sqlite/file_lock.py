@@ -8,7 +8,8 @@ back in. Both are files of their own: closing any descriptor of the database wou
 import os
 import sys
 import threading
-from queue import SimpleQueue
+from collections.abc import Sequence
+from queue import Empty, SimpleQueue
 
 if sys.platform != "win32":
     import fcntl
@@ -17,12 +18,15 @@ if sys.platform != "win32":
 class FileLock:
     """For one thread at a time. If `acquire` fails in any way, close this and make another."""
 
+    # What `__del__` finds if Ctrl-C cuts `__init__` short.
+    _files: Sequence[int] = ()
+    _waiter: "_Waiter | None" = None
+
     def __init__(self, database: str) -> None:
-        self._files: list[int] = []
-        self._waiter: _Waiter | None = None
         if sys.platform != "win32":  # there, SQLite's busy handler does the waiting
             for suffix in ("gate", "lock"):
-                self._files.append(os.open(f"{database}-{suffix}", os.O_RDONLY | os.O_CREAT, 0o666))
+                file = os.open(f"{database}-{suffix}", os.O_RDONLY | os.O_CREAT, 0o666)
+                self._files = [*self._files, file]
 
     def acquire(self, timeout: float) -> bool:
         if not self._files:
@@ -56,7 +60,7 @@ def _take(gate: int, lock: int, how: int) -> None:
     fcntl.flock(gate, fcntl.LOCK_UN)
 
 
-def _close(files: list[int]) -> None:
+def _close(files: Sequence[int]) -> None:
     for file in files:
         # A forked child may share the descriptor, and would keep the lock alive.
         fcntl.flock(file, fcntl.LOCK_UN)
@@ -66,24 +70,27 @@ def _close(files: list[int]) -> None:
 class _Waiter:
     """Owns the files from now on, as it may be blocked on them when they are given up."""
 
-    def __init__(self, files: list[int]) -> None:
+    def __init__(self, files: Sequence[int]) -> None:
         self._wanted: SimpleQueue[bool] = SimpleQueue()
-        self._granted = threading.Semaphore(0)
+        self._granted: SimpleQueue[bool] = SimpleQueue()
         threading.Thread(
             target=self._run, args=(files,), name="swarmboard-lock", daemon=True
         ).start()
 
     def acquire(self, timeout: float) -> bool:
         self._wanted.put(True)
-        return self._granted.acquire(timeout=timeout)
+        try:
+            return self._granted.get(timeout=timeout)
+        except Empty:
+            return False
 
     def close(self) -> None:
         self._wanted.put(False)
 
-    def _run(self, files: list[int]) -> None:
+    def _run(self, files: Sequence[int]) -> None:
         try:
             while self._wanted.get():
                 _take(files[0], files[1], fcntl.LOCK_EX)
-                self._granted.release()
+                self._granted.put(True)
         finally:
             _close(files)

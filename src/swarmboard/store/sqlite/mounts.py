@@ -1,5 +1,6 @@
 """Which kind of file system a path is on, where the system says."""
 
+import os
 import re
 from pathlib import Path
 
@@ -15,8 +16,8 @@ def network_file_system(path: Path) -> str | None:
     if not MOUNT_TABLE.exists():
         return None
     kind, longest = "", 0
-    for line in MOUNT_TABLE.read_text(errors="surrogateescape").splitlines():
-        _, escaped, mounted_kind, *_ = line.split(" ")
+    table = os.fsdecode(MOUNT_TABLE.read_bytes())
+    for escaped, mounted_kind in re.findall(r"^[^ ]* ([^ ]+) ([^ ]+) ", table, re.MULTILINE):
         point = re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), escaped)
         if len(point) >= longest and f"{path}/".startswith(f"{point.rstrip('/')}/"):
             kind, longest = mounted_kind, len(point)

@@ -1,10 +1,10 @@
 """The SQLite store: one connection that writes, and a few that read."""
 
-import os
+import errno
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from swarmboard.store.sqlite import migrations
 from swarmboard.store.sqlite.apply import apply
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.sqlite.file_lock import FileLock
+from swarmboard.store.sqlite.identity import Identity, remove_leftovers
 from swarmboard.store.sqlite.mounts import network_file_system
 from swarmboard.store.sqlite.snapshot import Snapshot
 
@@ -49,7 +50,8 @@ class SqliteStore(Store, ForkAware):
     def __init__(self, location: str, *, create: bool, timeout: float) -> None:
         self.is_private = self._in_memory = location == MEMORY
         self._timeout = timeout
-        self._identity: tuple[int, int] | None = None
+        #: Set once the file is known to be a board's.
+        self._identity: Identity | None = None
         self._file_lock: FileLock | None = None
         self._holds_file_lock = False
         self._writing = threading.RLock()
@@ -153,8 +155,7 @@ class SqliteStore(Store, ForkAware):
             finally:
                 cursor.connection.set_busy_timeout(patience)
 
-        with self.exclusive():
-            return self._reading(self._writer, checkpoint)
+        return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
     def hints(self, board: int) -> Hints:
         def probe() -> object:
@@ -162,16 +163,22 @@ class SqliteStore(Store, ForkAware):
 
         return Poller(probe, fastest=0.0005, slowest=0.01)
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusively(self, work: Callable[[], T]) -> T:
+        # Not a context manager, as Ctrl-C can skip an `__exit__` that is written in Python.
         with self._writing:
+            if self._holds_file_lock:
+                return work()
             try:
-                self._lock_file()
-                self._holds_file_lock = True
-                yield
-            finally:
-                self._holds_file_lock = False
-                self._unlock_file()
+                try:
+                    self._lock_file()
+                    self._holds_file_lock = True
+                    return work()
+                finally:
+                    self._holds_file_lock = False
+                    self._unlock_file()
+            except BaseException:
+                self._unlock_file()  # Ctrl-C may have struck in the first try
+                raise
 
     def close(self) -> None:
         with self._writing:
@@ -188,6 +195,8 @@ class SqliteStore(Store, ForkAware):
             slot.lock.acquire()
             if not self._in_memory:
                 slot.disconnect()
+        if self._identity is not None:
+            self._identity.forget_log()
 
     def after_fork_in_parent(self) -> None:
         for slot in self._slots():
@@ -208,6 +217,8 @@ class SqliteStore(Store, ForkAware):
         try:
             connection.set_busy_timeout(round(min(self._timeout, 86_400) * 1000))
             connection.execute(_SETTINGS).fetchall()
+            if self._identity is not None:
+                self._identity.note_log()
         except BaseException:
             connection.close()
             raise
@@ -215,6 +226,10 @@ class SqliteStore(Store, ForkAware):
 
     def _prepare(self, *, create: bool) -> None:
         """Check the file before anything is written to it or beside it, then migrate."""
+        if not self._in_memory:
+            if not Path(self.path).exists():
+                self.exclusively(self._create)
+            Identity(self.path).check_pair()
         had_bytes = Path(self.path).exists() and Path(self.path).stat().st_size > 0
         with self._writer.lock:
             connection = self._writer.open()
@@ -226,13 +241,17 @@ class SqliteStore(Store, ForkAware):
         base.check_format(version, len(migrations.MIGRATIONS), repr(self.path))
         if not version and not create:
             raise NotFound(f"{self.path!r} holds no board.")
-        if not self._in_memory:
-            self._identity = self._identify()
         if not is_wal:
-            with self.exclusive():
-                self._switch_to_wal()
+            self.exclusively(self._switch_to_wal)
         if version < len(migrations.MIGRATIONS):
             self._transact(lambda cursor: migrations.migrate(cursor.connection))
+        if not self._in_memory:
+            self._identity = Identity(self.path)
+
+    def _create(self) -> None:
+        if not Path(self.path).exists():
+            remove_leftovers(self.path)
+            apsw.Connection(self.path).close()
 
     def _switch_to_wal(self) -> None:
         # The busy handler does not cover this, and other first opens may be reading.
@@ -247,7 +266,8 @@ class SqliteStore(Store, ForkAware):
     def _reading(self, slot: Slot[apsw.Connection], query: Callable[[apsw.Cursor], T]) -> T:
         with slot.lock:
             try:
-                self._check_file()
+                if self._identity is not None:
+                    self._identity.check()
                 cursor = slot.open().cursor()
                 try:
                     return query(cursor)
@@ -257,13 +277,16 @@ class SqliteStore(Store, ForkAware):
                 raise self._explained(error) from None
 
     def _transact(self, write: Callable[[apsw.Cursor], T]) -> T:
-        with self._writing, self._writer.lock:
+        return self.exclusively(lambda: self._commit(write))
+
+    def _commit(self, write: Callable[[apsw.Cursor], T]) -> T:
+        with self._writer.lock:
             committing = False
             try:
+                if self._identity is not None:
+                    self._identity.check()
+                    self._identity.check_log()
                 connection = self._writer.open()
-                if not self._holds_file_lock:
-                    self._lock_file()
-                self._check_file()
                 cursor = connection.cursor()
                 try:
                     cursor.execute("BEGIN IMMEDIATE")
@@ -271,19 +294,21 @@ class SqliteStore(Store, ForkAware):
                     committing = True
                     cursor.execute("COMMIT")
                 finally:
-                    cursor.close(True)
-                    if connection.in_transaction:
-                        connection.execute("ROLLBACK")
+                    try:
+                        cursor.close(True)
+                    finally:
+                        if connection.in_transaction:
+                            connection.execute("ROLLBACK")
                 return result
             except apsw.ConstraintError:
                 raise
             except (apsw.Error, OSError) as error:
                 if committing and isinstance(error, apsw.IOError):
-                    raise OutcomeUnknown(f"{self.path!r} failed in a commit: {error}") from None
+                    raise OutcomeUnknown(
+                        f"{self.path!r} failed in a commit, which may or may not have landed: "
+                        f"{error}."
+                    ) from None
                 raise self._explained(error) from None
-            finally:
-                if not self._holds_file_lock:
-                    self._unlock_file()
 
     def _lock_file(self) -> None:
         if self._in_memory:
@@ -310,26 +335,12 @@ class SqliteStore(Store, ForkAware):
         if lock is not None:
             lock.close()
 
-    def _identify(self) -> tuple[int, int] | None:
-        try:
-            status = os.stat(self.path)  # noqa: PTH116 (this is on the path of every read)
-        except FileNotFoundError:
-            return None
-        return status.st_dev, status.st_ino
-
-    def _check_file(self) -> None:
-        """SQLite would go on with a file that nobody else can see, and lose what it wrote."""
-        if self._identity is not None and self._identify() != self._identity:
-            raise Unavailable(
-                f"{self.path!r} was deleted or replaced while it was open. Connect again.",
-                permanent=True,
-            )
-
     def _explained(self, error: Exception) -> Error:
         if isinstance(error, apsw.NotADBError):
             return Invalid(f"{self.path!r} is not a SQLite database. It was left untouched.")
         hint = ""
-        if isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError | PermissionError):
+        is_forbidden = getattr(error, "errno", None) in (errno.EACCES, errno.EROFS)
+        if is_forbidden or isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError):
             hint = " The file and its folder must both be writable."
         return Unavailable(
             f"{self.path!r} cannot be used: {error}.{hint} Nothing was written.",
