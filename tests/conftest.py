@@ -31,10 +31,38 @@ def sqlite_url(tmp_path):
     return str(tmp_path / "board.db")
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="session")
+def http_server():
+    from tests.support.servers import shared_server
+
+    with shared_server() as server:
+        yield server
+
+
+@pytest.fixture
+def served_url(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("served") / "board.db")
+
+
+@pytest.fixture
+def http_url(http_server, served_url):
+    """A server's address with its own token, for the empty SQLite database at `served_url`."""
+    from tests.support.servers import TOKEN
+
+    with http_server.app_for(served_url) as address:
+        yield f"{address}/?token={TOKEN}"
+
+
+@pytest.fixture(params=["sqlite", "postgres", *(["http"] if os.environ.get("WITH_HTTP") else [])])
 def url(request):
     """An empty database of each kind. A kind `x` is served by the fixture `x_url`."""
     return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def database_url(url, request):
+    """The database behind `url`, for a test that looks at its tables."""
+    return request.getfixturevalue("served_url") if url.startswith("http") else url
 
 
 @pytest.fixture
@@ -57,6 +85,7 @@ async def aboard(url):
 def _no_default_board(monkeypatch):
     """Keep tests away from the board that the developer's shell points at."""
     monkeypatch.delenv("SWARMBOARD_URL", raising=False)
+    monkeypatch.delenv("SWARMBOARD_TOKEN", raising=False)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

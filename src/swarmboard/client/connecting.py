@@ -11,7 +11,7 @@ from swarmboard.engine.backend import Backend
 from swarmboard.engine.engine import Engine
 from swarmboard.model.checks import Duration, check_name, check_seconds
 from swarmboard.rules.command import Caller
-from swarmboard.store.urls import resolve_url
+from swarmboard.store.urls import resolve_url, scheme_of
 
 Url = str | os.PathLike[str] | None
 
@@ -23,15 +23,18 @@ def connect(
     agent: str | None = None,
     create: bool = True,
     timeout: Duration = 30,
+    token: str | None = None,
 ) -> Board:
     """Open a board, and create it and its tables unless `create` is false.
 
     `url` is a path, `sqlite:///path`, `:memory:`, `postgresql://…` or `http(s)://…`. It defaults to
     `$SWARMBOARD_URL`, then to `.swarmboard/board.db` in the main git checkout or the current
     folder. A call keeps trying for `timeout` while the database is away.
+
+    `token` is for a server. It defaults to the URL's `?token=`, then to `$SWARMBOARD_TOKEN`. If it
+    is an agent's token, that agent replaces `agent`.
     """
-    caller = _caller(agent)
-    return Board(_open(url, board, create, timeout), caller, owns_backend=True)
+    return Board(*_open(url, board, agent, create, timeout, token), owns_backend=True)
 
 
 @opening
@@ -42,10 +45,10 @@ async def connect_async(
     agent: str | None = None,
     create: bool = True,
     timeout: Duration = 30,
+    token: str | None = None,
 ) -> AsyncBoard:
     """`connect` for async code. Await it, or use it in `async with`."""
-    caller = _caller(agent)
-    backend = await asyncio.to_thread(_open, url, board, create, timeout)
+    backend, caller = await asyncio.to_thread(_open, url, board, agent, create, timeout, token)
     return AsyncBoard(backend, caller, owns_backend=True)
 
 
@@ -54,7 +57,15 @@ def _caller(agent: str | None) -> Caller:
     return Caller(check_name(default if agent is None else agent, "agent"))
 
 
-def _open(url: Url, board: str, create: bool, timeout: Duration) -> Backend:
-    name = check_name(board, "board name")
+def _open(
+    url: Url, board: str, agent: str | None, create: bool, timeout: Duration, token: str | None
+) -> tuple[Backend, Caller]:
+    caller, name = _caller(agent), check_name(board, "board name")
     seconds = check_seconds(timeout, "timeout", positive=True)
-    return Engine(resolve_url(url, create=create), name, create=create, timeout=seconds)
+    location = resolve_url(url, create=create)
+    if scheme_of(location) not in ("http", "https"):
+        return Engine(location, name, create=create, timeout=seconds), caller
+    from swarmboard.client.remote.backend import Remote  # most programs never need it
+
+    remote = Remote(location, name, token=token, create=create, timeout=seconds)
+    return remote, Caller(remote.agent or caller.agent)

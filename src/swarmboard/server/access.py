@@ -11,11 +11,12 @@ from swarmboard.client.aio.board import AsyncBoard
 from swarmboard.client.remote.operations import BY_INPUT, Permission
 from swarmboard.client.tokens import TRUSTED_SECONDS
 from swarmboard.engine.backend import Backend
+from swarmboard.engine.history.export import Export
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
-from swarmboard.model.errors import Denied, Error
+from swarmboard.model.errors import Denied, Error, OutcomeUnknown, Unavailable
 from swarmboard.rules.command import Caller, Command, Operation
 from swarmboard.rules.receipts import Idempotency, Receipt, Receipted
 from swarmboard.rules.subscriptions import Subscribe
@@ -105,6 +106,8 @@ class Access(Backend):
                 if vetting := self._vetting(command):
                     await engine.async_call(vetting)
                 allowed = self._allowed(command)
+            except Unauthenticated:
+                raise
             except Error as error:
                 answers.append(error)
                 continue
@@ -166,8 +169,8 @@ class Access(Backend):
         if declared := BY_INPUT.get(type(operation)):
             self.require(declared.permission, f"`{declared.name}`")
         else:
-            needed = Permission.SURVEY if isinstance(operation, Query) else Permission.ADMIN
-            self.require(needed, "This")
+            only_reads = isinstance(operation, Query | Export)
+            self.require(Permission.SURVEY if only_reads else Permission.ADMIN, "This")
         if isinstance(operation, Query):
             return views.under(grant, operation)
         if hasattr(operation, "by") and operation.by.agent != grant.agent:
@@ -183,7 +186,12 @@ class Access(Backend):
 
     async def _replayed(self, command: Command[Any], receipt: Receipt) -> Any:
         agent = self.grant.agent or command.by.agent
-        answer = await self.hosted.engine.async_call(Replay(command, receipt, agent))
+        try:
+            answer = await self.hosted.engine.async_call(Replay(command, receipt, agent))
+        except Unavailable:
+            raise OutcomeUnknown(
+                "This write has landed, but its answer cannot be read now."
+            ) from None
         # A subscription may have keys left to fire for.
         return await self.async_call(answer) if isinstance(answer, Subscribe) else answer
 

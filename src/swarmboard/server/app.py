@@ -23,12 +23,13 @@ from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.queries.tasks import CountTasks
 from swarmboard.model.checks import Duration, check_name, check_seconds
 from swarmboard.model.errors import Error, Invalid, NotFound
-from swarmboard.server import calls, entries, metrics
+from swarmboard.server import calls, entries, metrics, openapi
 from swarmboard.server.auth import Authority, access_of
 from swarmboard.server.gate import Gate
 from swarmboard.server.hosting import Boards
 from swarmboard.server.idempotency import Procedures
-from swarmboard.server.messages import error_reply, json_reply
+from swarmboard.server.messages import error_reply, json_reply, server_fault
+from swarmboard.server.transfers import Transfers
 from swarmboard.server.watch import Watch
 from swarmboard.store.urls import resolve_url, scheme_of
 
@@ -106,6 +107,7 @@ def _checked(secret: str) -> str:
 
 
 def _routes() -> list[Route]:
+    transfers = Transfers()
     return [
         Route(
             "/v1/entries/{key:swarmboard_key}",
@@ -114,9 +116,12 @@ def _routes() -> list[Route]:
         ),
         Route("/v1/batch", calls.batch, methods=["POST"]),
         Route("/v1/watch", Watch(), methods=["GET"]),
+        Route("/v1/export", transfers.export, methods=["GET", "POST"]),
+        Route("/v1/import", transfers.import_, methods=["POST"]),
         Route("/v1/{name}", calls.call, methods=["GET", "POST"]),
         Route("/healthz", _health),
         Route("/metrics", _metrics),
+        Route("/openapi.json", _openapi),
     ]
 
 
@@ -141,6 +146,10 @@ async def _metrics(request: Request) -> Response:
     return Response(text, media_type=metrics.MEDIA_TYPE)
 
 
+async def _openapi(request: Request) -> Response:
+    return json_reply(openapi.document())
+
+
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     kind = NotFound if error.status_code == 404 else Invalid
@@ -150,4 +159,4 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 
 async def _fault(request: Request, error: Exception) -> Response:
-    return error_reply(Error("The server failed on this request. Its log has the cause."), 500)
+    return error_reply(server_fault(), 500)

@@ -1,6 +1,7 @@
 """The routes of the declared operations: one at a time, or several writes together."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -25,7 +26,7 @@ from swarmboard.server.access import Access
 from swarmboard.server.auth import access_of
 from swarmboard.server.decoding import context_of, parse, shape_of
 from swarmboard.server.hosting import is_drop
-from swarmboard.server.messages import body_of, error_reply, json_reply, parameters_of
+from swarmboard.server.messages import body_of, error_reply, json_reply, parameters_of, server_fault
 
 MOST_CALLS = 5000
 # A larger body is decoded on a thread, so that other requests go on.
@@ -37,6 +38,7 @@ _WAITS: dict[type, Callable[[waits.Waiter, Any], Awaitable[Any]]] = {
     requests.WaitFor: waits.wait_for,
     requests.Follow: waits.follow,
 }
+logger = logging.getLogger("swarmboard")
 _decode_calls = msgspec.json.Decoder(list[requests.Call]).decode
 
 
@@ -165,5 +167,6 @@ def _reply(answer: Any) -> dict[str, Any]:
     if isinstance(answer, Error):
         return {"error": answer.to_dict()}
     if isinstance(answer, Exception):
-        raise answer
+        logger.error("An operation of a batch failed.", exc_info=answer)
+        return {"error": server_fault().to_dict()}
     return {"result": answer}

@@ -11,6 +11,7 @@ from msgspec import Raw
 from starlette.types import Scope
 
 from swarmboard.client.remote.operations import Declared
+from swarmboard.client.remote.requests import LONGEST_KEPT
 from swarmboard.engine.engine import Procedure
 from swarmboard.model.errors import Error, Invalid, OutcomeUnknown
 from swarmboard.rules.command import SYSTEM
@@ -18,7 +19,6 @@ from swarmboard.rules.receipts import Begin, End, Idempotency
 from swarmboard.server.access import Access
 
 KEPT_SECONDS = 3600
-LONGEST_KEPT = 86_400
 _KEY_BYTES = 255
 
 
@@ -90,7 +90,8 @@ async def _run_once(
         return receipt.outcome[0]
     if receipt is not None and not declared.resumable:
         raise OutcomeUnknown(
-            f"An earlier `{declared.name}` with this key was cut short or is still running."
+            f"An earlier `{declared.name}` with this key was cut short or is still running.",
+            landed=None,  # asking again will not tell
         )
     try:
         result = await access.async_call(procedure)

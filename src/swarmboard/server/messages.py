@@ -16,7 +16,7 @@ from swarmboard.server.access import Unauthenticated
 
 #: All the bodies that are being received at one time.
 _ALL_BODIES = 4 * BODY_BYTES
-_QUIET_SECONDS = 30
+QUIET_SECONDS = 30
 STATUSES = {
     "invalid": 400,
     "denied": 403,
@@ -42,6 +42,10 @@ class Refusal(Invalid):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self._status = status
+
+
+def server_fault() -> Error:
+    return Error("The server failed on this request. Its log has the cause.")
 
 
 def json_reply(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -98,10 +102,10 @@ async def body_of(request: Request) -> bytes:
 
 async def _next_chunk(request: Request) -> tuple[bytes, bool]:
     try:
-        async with asyncio.timeout(_QUIET_SECONDS):
+        async with asyncio.timeout(QUIET_SECONDS):
             message = await request.receive()
     except TimeoutError:
-        raise Refusal(408, f"The request's body stalled for {_QUIET_SECONDS} s.") from None
+        raise Refusal(408, f"The request's body stalled for {QUIET_SECONDS} s.") from None
     if message["type"] != "http.request":
         raise ClientDisconnect
     return message.get("body", b""), message.get("more_body", False)

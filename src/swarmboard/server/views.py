@@ -6,6 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from swarmboard.engine import clock
+from swarmboard.engine.history.retention import GetRetention
+from swarmboard.engine.history.why import Why
 from swarmboard.engine.leases import Renew
 from swarmboard.engine.queries import listings, state, streams, tasks
 from swarmboard.engine.queries.log import Log
@@ -19,7 +21,7 @@ from swarmboard.rules.command import split_step_token, step_token
 from swarmboard.rules.holds import lease_lost
 from swarmboard.rules.lifecycle import no_such_task
 from swarmboard.rules.tokens import Grant
-from swarmboard.server import log_view
+from swarmboard.server import log_view, why_view
 from swarmboard.server.scopes import HIDDEN
 
 _TASKS_AT_A_TIME = 500
@@ -45,7 +47,7 @@ def under(grant: Grant, query: Query[Any]) -> Query[Any]:
     if not grant.is_limited:
         return query
     match query:
-        case state.Revision() | clock.Now():
+        case state.Revision() | clock.Now() | GetRetention():
             pass
         case state.Get():
             grant.check_keys(query.key)
@@ -231,4 +233,5 @@ _FILTERED: _Shows = {
     tasks.Dependencies: _dependencies,
     tasks.PendingKinds: _pending_kinds,
     Log: log_view.log,
+    Why: why_view.why,
 }

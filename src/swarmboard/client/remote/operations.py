@@ -11,12 +11,12 @@ from msgspec import Struct
 
 from swarmboard.client.remote import requests
 from swarmboard.engine import clock
-from swarmboard.engine.history.purge import Purge
+from swarmboard.engine.history import boards, compaction, fork, purge, retention, why
 from swarmboard.engine.leases import Renew
 from swarmboard.engine.queries import listings, log, state, streams, tasks
 from swarmboard.engine.queries.tokens import Tokens
 from swarmboard.engine.schema_change import SetSchema
-from swarmboard.model import results
+from swarmboard.model import causes, history, results
 from swarmboard.model.results import Entry, Task
 from swarmboard.rules import claims, locks, memos, posting, steps, tickets, tokens, workers
 from swarmboard.rules.command import Operation
@@ -104,7 +104,14 @@ GROUPS: dict[str, list[Declared]] = {
     ],
     "history": [
         Declared("log", log.Log, log.Events, READ),
-        Declared("purge", Purge, None, ADMIN),
+        Declared("why", why.Why, causes.Cause, READ),
+        Declared("retention", retention.GetRetention, history.Retention | None, READ),
+        Declared("set_retention", retention.SetRetention, None, ADMIN),
+        Declared("compact", compaction.Compact, history.Compaction, ADMIN),
+        Declared("purge", purge.Purge, None, ADMIN),
+        Declared("fork", fork.Fork, None, ADMIN, resumable=False),
+        Declared("boards", boards.Boards, list[history.BoardInfo], ADMIN),
+        Declared("drop", boards.Drop, None, ADMIN),
     ],
     "tokens": [
         Declared("tokens", Tokens, list[tokens.Token], ADMIN),

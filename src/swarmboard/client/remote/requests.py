@@ -13,6 +13,8 @@ from swarmboard.rules.command import Caller, Operation
 
 #: One request waits no longer than this.
 LONGEST_WAIT = 60
+#: An idempotency key is remembered no longer than this.
+LONGEST_KEPT = 86_400
 #: Room for the largest commit, with its keys and what it read.
 BODY_BYTES = 128 * 2**20
 

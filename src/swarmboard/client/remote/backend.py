@@ -1,0 +1,118 @@
+"""The backend that has a server run the rules.
+
+It shares the engine's writer and pulse: the writes that wait in one process travel in one request,
+a cancelled claim is given back, and all waiters share one long poll.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from swarmboard.client.remote import transfers
+from swarmboard.client.remote.following import Follower
+from swarmboard.client.remote.sender import Patience, Sender
+from swarmboard.client.remote.transport import Transport
+from swarmboard.engine.backend import Backend
+from swarmboard.engine.engine import Procedure
+from swarmboard.engine.history.export import Export
+from swarmboard.engine.history.importing import Import
+from swarmboard.engine.pulse import Changed, Pulse
+from swarmboard.engine.writer import Writer
+from swarmboard.rules.command import Command, Operation
+from swarmboard.store.base import closed
+from swarmboard.store.forks import ForkAware
+
+R = TypeVar("R")
+
+_READ_THREADS = 8
+
+
+class Remote(Backend, ForkAware):
+    def __init__(
+        self, url: str, board_name: str, *, token: str | None, create: bool, timeout: float
+    ) -> None:
+        Backend.__init__(self, board_name)
+        self._url, self._token = url, token
+        transport = Transport(url, token, Patience(timeout).timeout)
+        self._sender = Sender(transport, board_name, timeout)
+        try:
+            #: The agent of every write, if the token names one.
+            self.agent = self._sender.open(create=create).agent
+        except BaseException:
+            transport.close()
+            raise
+        self._closed = False
+        self._start()
+        ForkAware.__init__(self)
+
+    def call(self, operation: Operation[R]) -> R:
+        if self._closed:
+            raise closed()
+        result: Any
+        if isinstance(operation, Command):
+            result = self._writer.run(operation)
+        elif isinstance(operation, Changed):
+            result = self._pulse.wait(operation)
+        elif isinstance(operation, Procedure):
+            result = self._perform(operation)
+        else:
+            result = self._sender.ask(operation)
+        if isinstance(result, Exception):
+            raise result
+        return result  # type: ignore[no-any-return]
+
+    async def async_call(self, operation: Operation[R]) -> R:
+        if isinstance(operation, Command):
+            (result,) = await self.async_call_many((operation,))
+            if isinstance(result, Exception):
+                raise result
+            return result  # type: ignore[no-any-return]
+        if self._closed:
+            raise closed()
+        if isinstance(operation, Changed):
+            return await self._pulse.async_wait(operation)  # type: ignore[return-value]
+        pool = None if isinstance(operation, Procedure) else self._read_threads
+        return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+
+    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        if self._closed:
+            raise closed()
+        return await self._writer.run_async(commands)
+
+    def open_sibling(self, board_name: str, *, create: bool) -> "Remote":
+        timeout = self._sender.timeout
+        return Remote(self._url, board_name, token=self._token, create=create, timeout=timeout)
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.keeper.close()
+            self._pulse.close()
+            self._writer.drain()
+            self._read_threads.shutdown(wait=False)
+            self._sender.transport.close()
+
+    def after_fork_in_child(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._writer = Writer(self._sender)
+        self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
+        self._pulse = self._new_pulse()
+
+    def _new_pulse(self) -> Pulse:
+        follower = Follower(self._sender)
+        return Pulse(hints=lambda: follower, read_head=follower.head, settle=lambda: None)
+
+    def _perform(self, procedure: Procedure[Any]) -> Any:
+        if isinstance(procedure, Export):
+            return transfers.export_lines(self._sender)
+        if not isinstance(procedure, Import):
+            return self._sender.perform(procedure)
+        revision = transfers.send_import(self._sender, procedure)
+        # An import puts another board in this one's place.
+        self._sender.open(create=False)
+        pulse, self._pulse = self._pulse, self._new_pulse()
+        pulse.close()
+        return revision

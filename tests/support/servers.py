@@ -1,0 +1,58 @@
+"""Servers on a thread of the test's own process."""
+
+import itertools
+import threading
+from contextlib import contextmanager
+
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from swarmboard.server import create_app, running
+from swarmboard.server.hosting import Boards
+from tests.support.waiting import wait_until
+
+TOKEN = "the-servers-own-token"
+
+
+@contextmanager
+def serving(app):
+    """Run an application on a free port of this machine, and give its address."""
+    server = running.Server(app)
+    with running.listen("127.0.0.1", 0) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            wait_until(lambda: server.started)
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class SharedServer:
+    """One port for many tests: each gets a database of its own, under a prefix."""
+
+    def __init__(self, address, outer):
+        self._address, self._routes = address, outer.router.routes
+        self._numbers = itertools.count()
+
+    @contextmanager
+    def app_for(self, database):
+        """The address of a new application for a database. Its token is `TOKEN`."""
+        app = create_app(database, token=TOKEN, mcp=False)
+        route = Mount(f"/{next(self._numbers)}", app)
+        self._routes.append(route)
+        try:
+            yield self._address + route.path
+        finally:
+            self._routes.remove(route)
+            app.state.boards.close()
+
+
+@contextmanager
+def shared_server():
+    outer = Starlette()
+    outer.state.boards = Boards(":memory:", "unused", 1)
+    with serving(outer) as address:
+        yield SharedServer(address, outer)
