@@ -7,11 +7,22 @@ from contextlib import contextmanager
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from swarmboard.client.remote.backend import Remote
 from swarmboard.server import create_app, running
 from swarmboard.server.hosting import Boards
 from tests.support.waiting import wait_until
 
 TOKEN = "the-servers-own-token"
+
+_apps = {}
+
+
+def engine_of(board):
+    """The engine that runs a board's rules: its own, or that of the shared server."""
+    backend = board._backend
+    if isinstance(backend, Remote):
+        return _apps[backend._sender.transport.address].state.boards.open(board.name).engine
+    return backend
 
 
 @contextmanager
@@ -43,9 +54,12 @@ class SharedServer:
         app = create_app(database, token=TOKEN, mcp=False)
         route = Mount(f"/{next(self._numbers)}", app)
         self._routes.append(route)
+        address = self._address + route.path
+        _apps[address] = app
         try:
-            yield self._address + route.path
+            yield address
         finally:
+            del _apps[address]
             self._routes.remove(route)
             app.state.boards.close()
 
