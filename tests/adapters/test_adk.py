@@ -276,8 +276,12 @@ async def test_a_session_outlives_compaction_of_the_board(aboard, service):
     assert texts(await service.get_session(**CHAT)) == ["first", "second"]
 
 
-async def test_sessions_that_write_shared_state_at_once_all_succeed(service):
+async def test_sessions_that_write_shared_state_at_once_each_commit_once(service, monkeypatch):
     sessions = [await service.create_session(**USER) for _ in range(8)]
+    commit, attempts = swarmboard.AsyncTransaction.commit, []
+    monkeypatch.setattr(
+        swarmboard.AsyncTransaction, "commit", lambda tx: attempts.append(tx) or commit(tx)
+    )
 
     await asyncio.gather(
         *(
@@ -289,6 +293,26 @@ async def test_sessions_that_write_shared_state_at_once_all_succeed(service):
     state = await service.get_user_state(**USER)
     assert state.pop("last") in range(8)
     assert state == {str(n): n for n in range(8)}
+    assert len(attempts) == 8
+
+
+async def test_an_append_goes_again_when_another_writer_changes_shared_state(
+    aboard, service, monkeypatch
+):
+    session = await service.create_session(**CHAT)
+    commit = swarmboard.AsyncTransaction.commit
+
+    async def commit_after_another_writer(tx):
+        monkeypatch.setattr(swarmboard.AsyncTransaction, "commit", commit)
+        await tx.peek("anything")  # fixes the snapshot
+        await aboard.put("adk/shop/state/k", "theirs", version=0)
+        return await commit(tx)
+
+    monkeypatch.setattr(swarmboard.AsyncTransaction, "commit", commit_after_another_writer)
+    await service.append_event(session, said("x", state={"app:k": "ours"}))
+
+    assert [event.value for event in await aboard.log(path="adk/shop/state")] == ["theirs", "ours"]
+    assert await service.get_session(**CHAT) == session
 
 
 async def test_appends_through_one_session_object_take_turns(service):

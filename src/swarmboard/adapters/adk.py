@@ -10,6 +10,8 @@ Every append rewrites the small head, so its version tells whether a `Session` o
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AsyncExitStack
 from copy import deepcopy
 from posixpath import join
 from typing import Any
@@ -38,6 +40,8 @@ _MARKER_PREFIX = "swarmboard:"
 #: Entries by their parent's path, then by their unescaped name.
 _Folders = defaultdict[str, dict[str, Entry]]
 
+_queues: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
+
 
 class BoardSessionService(BaseSessionService):
     """ADK's sessions, events and state, kept under `path`."""
@@ -45,7 +49,6 @@ class BoardSessionService(BaseSessionService):
     def __init__(self, board: Board | AsyncBoard, *, path: str = "adk") -> None:
         self._board = check_board(board).aio()
         self._path = path
-        self._appending: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
     def session_path(self, *, app_name: str, user_id: str, session_id: str) -> str:
         """The name of the session's stream, which is also the path of its entries."""
@@ -66,14 +69,13 @@ class BoardSessionService(BaseSessionService):
             if await tx.get(path):
                 raise AlreadyExistsError(f"Session {session_id!r} already exists.")
             tx.put(path, _head(now, last_event_id=None))
-            user.write_state(tx, session_id, given)
             return await tx.commit()
 
         # Read outside the transaction, so that a busy `app:` key cannot hold it up.
         shared, _ = await self._scan(user.app_state, user.user_state)
         state = user.read_state(session_id, shared) | given
         session = Session(id=session_id, app_name=app_name, user_id=user_id, state=state)
-        _mark(session, await self._board.transact(create), now)
+        _mark(session, await self._transact(user.entries(session_id, given), create), now)
         return session
 
     async def get_session(
@@ -128,7 +130,7 @@ class BoardSessionService(BaseSessionService):
     async def _append(self, session: Session, events: list[Event]) -> None:
         async def append_in_turn() -> None:
             # Parallel agents share one object, and must not find it stale by each other's events.
-            async with self._appending.setdefault(id(session), asyncio.Lock()):
+            async with _queue_for(id(session)):
                 _mark(session, await self._commit(session, whole), whole[-1].timestamp)
                 for event in whole:
                     await BaseSessionService.append_event(self, session, event)
@@ -144,21 +146,36 @@ class BoardSessionService(BaseSessionService):
         path = user.session_path(session.id)
         items = [_event_json(event) for event in events]
         changes = {key: new for event in events for key, new in event.actions.state_delta.items()}
-        state = _state_json(changes)
+        entries = user.entries(session.id, _state_json(changes))
         version = _marked_version(session) or await self._version_by_content(session, path)
 
         async def append(tx: AsyncTransaction) -> int:
             tx.put(path, _head(events[-1].timestamp, events[-1].id), version=version)
             tx.append(path, items)
-            user.write_state(tx, session.id, state)
             try:
                 return await tx.commit()
             except Conflict as conflict:
                 if conflict.key == path and not conflict.out_of_turn:
                     raise _refusal(session, exists=bool(conflict.found)) from conflict
-                raise  # another session wrote shared state just now, so `transact` goes again
+                raise  # another process wrote shared state just now, so `transact` goes again
 
-        return await self._board.transact(append)
+        return await self._transact(entries, append)
+
+    async def _transact(
+        self, entries: dict[str, Any], finish: Callable[[AsyncTransaction], Awaitable[int]]
+    ) -> int:
+        """Put the entries, in a transaction that `finish` adds to and commits."""
+
+        async def write(tx: AsyncTransaction) -> int:
+            for key, value in entries.items():
+                tx.put(key, value)
+            return await finish(tx)
+
+        # Sessions that write one `app:` key at once would otherwise all conflict, round by round.
+        async with AsyncExitStack() as turns:
+            for key in sorted(entries):
+                await turns.enter_async_context(_queue_for((self._board.name, key)))
+            return await self._board.transact(write)
 
     async def _version_by_content(self, session: Session, path: str) -> int:
         """The head's version, for an up-to-date session that lost its marker, as through JSON."""
@@ -227,11 +244,13 @@ class _User:
             for name, entry in folders[path].items()
         }
 
-    def write_state(self, tx: AsyncTransaction, session_id: str, state: dict[str, Any]) -> None:
-        scopes = self._scopes(session_id)
+    def entries(self, session_id: str, state: dict[str, Any]) -> dict[str, Any]:
+        """The same values, by their keys on the board."""
+        scopes, entries = self._scopes(session_id), {}
         for key, value in state.items():
             prefix = next(prefix for prefix in scopes if key.startswith(prefix))
-            tx.put(f"{scopes[prefix]}/{segment(key.removeprefix(prefix))}", value)
+            entries[f"{scopes[prefix]}/{segment(key.removeprefix(prefix))}"] = value
+        return entries
 
     def _scopes(self, session_id: str) -> dict[str, str]:
         return {
@@ -239,6 +258,11 @@ class _User:
             State.USER_PREFIX: self.user_state,
             "": f"{self.session_path(session_id)}/state",
         }
+
+
+def _queue_for(name: Hashable) -> asyncio.Lock:
+    """A lock for this event loop's callers, which lasts while one holds it or waits."""
+    return _queues.setdefault((asyncio.get_running_loop(), name), asyncio.Lock())
 
 
 def _head(last_update_time: float, last_event_id: str | None) -> dict[str, Any]:
