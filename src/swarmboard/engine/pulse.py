@@ -81,6 +81,8 @@ class Pulse:
 
     def publish(self, head: Head, *, exact: bool = False) -> None:
         """Heads can arrive out of order. Only an `exact` one moves the counters back."""
+        if self._thread is None:
+            return  # nobody waits, and a thread that starts reads the head for itself
         with self._lock:
             for topic, counter in zip(
                 _TOPICS, (head.changes, head.work, head.releases), strict=True

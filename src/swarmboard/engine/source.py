@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from swarmboard.engine.reader import TASKS, Reader
 from swarmboard.model.batch import Applied, Head
 from swarmboard.model.results import Status
-from swarmboard.model.rows import RECORD_COLUMNS, Record, Space, TaskRow
+from swarmboard.model.rows import NEXT, RECORD_COLUMNS, Record, Space, TaskRow
 from swarmboard.rules.draft import GROUPS, Cached, Draft, state_of
+from swarmboard.store.tables import by_expiry
 
-_HELD_TASKS = 4096
+_HELD_ROWS = 4096
 _HELD_CONTEXT = 8192
 _GROUP = f"""
 SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space = ANY($2)
@@ -16,13 +19,7 @@ UNION ALL
 SELECT space, {RECORD_COLUMNS} FROM swarmboard.records
 WHERE board = $1 AND space = '{Space.STAMP}' AND key = $3
 """
-_EXPIRED = """
-SELECT * FROM (SELECT space, key FROM swarmboard.records
-    WHERE board = $1 AND expires <= $2 ORDER BY expires LIMIT $3) AS of_records
-UNION ALL
-SELECT * FROM (SELECT 'task', id FROM swarmboard.task_rows
-    WHERE board = $1 AND expires <= $2 ORDER BY expires LIMIT $3) AS of_tasks
-"""
+_EXPIRED = by_expiry(("space, key", f"'{Space.TASK}', id"), until="$2", limit="$3")
 
 
 class Source:
@@ -32,6 +29,8 @@ class Source:
         self._reader = reader
         #: Tasks that this process has claimed.
         self._held: dict[str, TaskRow] = {}
+        #: The heads of streams that it has written.
+        self._streams: dict[str, Record] = {}
         self._groups: dict[str, Cached] = {}
         self._doubted: set[str] = set()
 
@@ -44,12 +43,20 @@ class Source:
             self._doubted.update(self._groups)
             for _, key in draft.guarded:
                 held.pop(key, None)
+                self._streams.pop(key, None)
             return
-        self._doubted.update(draft.changed_groups)
-        for task_id in draft.written_tasks:
+        self._doubted |= draft.changed_groups
+        if len(self._streams) > _HELD_ROWS:
+            self._streams.clear()
+        for name, head in draft.written(Space.STREAM).items():
+            self._streams.pop(name, None)
+            if head is not None:
+                version = head.version - NEXT + applied.base
+                self._streams[name] = replace(head, version=version, time=applied.time)
+        for task_id in draft.written(Space.TASK):
             held.pop(task_id, None)
         for tasks in applied.taken:
-            if len(held) > _HELD_TASKS:
+            if len(held) > _HELD_ROWS:
                 held.clear()
             for task in tasks:
                 if not task.gate and len(task.context) <= _HELD_CONTEXT:
@@ -61,6 +68,8 @@ class Source:
         return self._reader.head
 
     def records(self, space: str, keys: list[str]) -> Iterable[Record]:
+        if space == Space.STREAM and all(key in self._streams for key in keys):
+            return [self._streams[key] for key in keys]
         return self._reader.records(space, keys)
 
     def tasks(self, ids: list[str]) -> Iterable[TaskRow]:

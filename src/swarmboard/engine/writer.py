@@ -13,7 +13,8 @@ from swarmboard.engine.bell import Bell
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Command, Then
 
-_BATCH_COMMANDS = 2000
+#: Jobs join a batch until it has this many commands. Then their callers can work during the next.
+BATCH_COMMANDS = 128
 _IDLE_SECONDS = 5
 
 
@@ -153,7 +154,7 @@ class Writer:
             jobs.append(job)
             results = job.results
             commands += [results[place] for place in job.open]
-            if len(commands) >= _BATCH_COMMANDS:
+            if len(commands) >= BATCH_COMMANDS:
                 break
         return jobs, commands
 

@@ -1,11 +1,13 @@
 """What the engine asks a store to apply, and what the store answers."""
 
+from collections.abc import Iterable, Sequence
 from enum import IntFlag
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from swarmboard.model.rows import TaskRow
+from swarmboard.model.results import Status
+from swarmboard.model.rows import TaskRow, load_detail
 
 #: The alarm of a board on which nothing will expire.
 NEVER = 2**53 - 1
@@ -46,6 +48,21 @@ class Take(Struct, frozen=True, gc=False):
     #: (key, value, lifetime) of a receipt to write with the claims, if there are any.
     receipt: tuple[str, str, int] | None = None
 
+    def picked(self, rows: Iterable[Sequence[Any]], now: int) -> list[TaskRow]:
+        """The tasks that a store picked, in order, from the columns that it did not set itself.
+
+        Contexts and details are bytes. Of a task behind a gate, only the id and the gate count.
+        """
+        status, agent, expires = Status.RUNNING, self.agent, now + self.lease
+        return [
+            TaskRow(
+                id, kind, status, priority, position, claim, claim, expires, agent, attempts,
+                gate, root, str(context, "utf-8"), None, load_detail(detail), created, now,
+            )
+            for id, kind, priority, position, claim, attempts, gate, root, created, context, detail
+            in sorted(rows, key=lambda row: (-row[2], row[3]))
+        ]  # fmt: skip
+
 
 class Batch(Struct):
     """Several commits, to be applied together if every guard holds."""
@@ -63,9 +80,14 @@ class Batch(Struct):
     records: list[tuple[str, str, int, str | None, int | None, str]]
     #: (space, key)
     erased: list[tuple[str, str]]
-    #: From `TaskRow.dump`.
+    #: From `TaskRow.dump`. A posted task's row goes on with its priority, position and root.
     posted: list[tuple[Any, ...]]
     updated: list[tuple[Any, ...]]
+    #: Many plain tasks with their `task.posted` events, as a commit of their own: (revision in the
+    #: batch, kind, priority, first position, expires, gate, root, detail, agent, the events' value
+    #: up to the context, reason, first member, last member). Members are (id, context), from 1.
+    runs: list[tuple[Any, ...]]
+    members: list[tuple[str, str]]
     #: (revision in the batch, seq, type, key, task, agent, value, reason, reads)
     events: list[tuple[Any, ...]]
     takes: list[Take]
@@ -74,11 +96,12 @@ class Batch(Struct):
     positions: int
     #: How long from now until the first of the new expiries.
     soonest: int | None
+    #: `Topic` flags, or 0 if the batch writes nothing.
     topics: int
 
     @property
     def writes(self) -> bool:
-        return bool(self.events or self.records or self.erased or self.updated)
+        return bool(self.topics)
 
 
 class Applied(Struct, frozen=True):
@@ -88,5 +111,5 @@ class Applied(Struct, frozen=True):
     #: The revision before the batch's first, and the time of its commits.
     base: int = 0
     time: int = 0
-    #: For each take, the tasks that it picked. Those behind a gate are still PENDING.
+    #: For each take, the tasks that it picked. Those behind a gate were not claimed.
     taken: list[list[TaskRow]] = []

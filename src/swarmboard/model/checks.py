@@ -17,10 +17,12 @@ def shown(value: object, width: int = 80) -> str:
 
 
 def check_text(text: object, what: str, limit: int = limits.NAME_BYTES) -> str:
+    if type(text) is str and len(text) <= limit and text.isascii() and "\0" not in text:
+        return text
     if not isinstance(text, str):
         raise Invalid(f"The {what} must be a string, not {type(text).__name__}.")
     try:
-        size = len(text) if text.isascii() or len(text) > limit else len(text.encode())
+        size = len(text) if len(text) > limit else len(text.encode())
     except UnicodeEncodeError:
         raise Invalid(f"The {what} {shown(text)} holds a lone surrogate.") from None
     if size > limit:
@@ -48,6 +50,8 @@ def check_reason(reason: str | None) -> str | None:
 
 
 def check_integer(number: object, what: str, low: int = 0, high: int = limits.INTEGER) -> int:
+    if type(number) is int and low <= number <= high:
+        return number
     if isinstance(number, bool) or not isinstance(number, int) or not low <= number <= high:
         raise Invalid(
             f"The {what} must be an integer from {low:,} to {high:,}, not {shown(number)}."
@@ -61,7 +65,7 @@ def check_optional_integer(number: int | None, what: str) -> int | None:
 
 def check_seconds(duration: object, what: str, *, positive: bool = False) -> float:
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+    if isinstance(seconds, bool) or not isinstance(seconds, (int, float)):
         raise Invalid(f"The {what} must be seconds or a timedelta, not {shown(duration)}.")
     if not 0 <= seconds <= limits.SECONDS or (positive and not seconds):
         least = "more than 0" if positive else "0 or more"

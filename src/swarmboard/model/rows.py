@@ -110,6 +110,14 @@ _decode_detail = msgspec.json.Decoder(Detail).decode
 _STATUSES = {status.value: status for status in Status}
 
 
+def load_detail(json: Any) -> Detail:
+    return PLAIN if len(json) == len("{}") else _decode_detail(json)
+
+
+def dump_detail(detail: Detail) -> str:
+    return "{}" if detail is PLAIN else dumps(detail)
+
+
 class Gate:
     """Whether a store may hand a ready task out by itself."""
 
@@ -143,27 +151,25 @@ class TaskRow(Struct, frozen=True, gc=False):
     @staticmethod
     def load(columns: Sequence[Any]) -> "TaskRow":
         task_id, kind, status, *middle, detail, created, updated = columns
-        parsed = PLAIN if detail == "{}" else _decode_detail(detail)
-        return TaskRow(task_id, kind, _STATUSES[status], *middle, parsed, created, updated)  # type: ignore[call-arg]
+        return TaskRow(
+            task_id, kind, _STATUSES[status], *middle, load_detail(detail), created, updated
+        )  # type: ignore[call-arg]
 
     def dump(self, *, with_context: bool) -> tuple[Any, ...]:
-        """The columns that an apply writes. The store sets the times."""
+        """The columns that can change. The store sets the times."""
         return (
             self.id,
             self.kind,
             self.status._value_,
-            self.priority,
-            self.position,
             self.version,
             self.claim,
             self.expires,
             self.agent,
             self.attempts,
             self.gate,
-            self.root,
             self.context if with_context else None,
             self.result,
-            "{}" if self.detail is PLAIN else dumps(self.detail),
+            dump_detail(self.detail),
         )
 
     def public(self, now: int = 0) -> Task:

@@ -23,14 +23,14 @@ decode = msgspec.json.Decoder().decode
 _dump = msgspec.json.Encoder().encode
 # Python refuses to read or print integers of more than 4,300 digits.
 _INTEGER_BOUND = 10**4299
+_INTEGER_BITS = _INTEGER_BOUND.bit_length()
 
 
 def encode(value: Any, what: str = "value") -> Raw:
     """A user's value as compact JSON."""
     try:
         try:
-            if _room_after([value], limits.VALUE_BYTES + 1, limits.VALUE_DEPTH) < 0:
-                raise _UnusualValue
+            _room_after((value,), limits.VALUE_BYTES + 1, limits.VALUE_DEPTH)
             data = _dump(value)
         except (_UnusualValue, UnicodeEncodeError):
             data = _dump(_Converter().convert(value, limits.VALUE_DEPTH))
@@ -53,12 +53,15 @@ def encode_all(values: Iterable[Any], what: str) -> list[Raw]:
         raw = encode(value, what)
         encoded.append(raw)
         size += len(raw)
-        check_commit_size(len(encoded), size)
+        if size > limits.COMMIT_BYTES or len(encoded) > limits.COMMIT_CHANGES:
+            check_commit_size(len(encoded), size)
     return encoded
 
 
 def check_several(values: Any, what: str) -> Iterable[Any]:
     """Refuse a string or an object where a list is meant, as Python would iterate over it."""
+    if type(values) is list:
+        return values
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise Invalid(f"The {what} must be a list, not {type(values).__name__}.")
     if _is_model(values):
@@ -106,10 +109,8 @@ def _room_after(values: Iterable[Any], room: int, levels: int) -> int:
         kind = type(value)
         if kind is str:
             room -= len(value) + 2
-        elif kind is int:
-            if not -_INTEGER_BOUND < value < _INTEGER_BOUND:
-                raise _UnusualValue
-            room -= 1 + (value.bit_length() >> 2)
+        elif kind is int and (bits := value.bit_length()) < _INTEGER_BITS:
+            room -= 1 + (bits >> 2)
         elif kind is dict and levels:
             for key in value:
                 if type(key) is not str:
@@ -122,8 +123,8 @@ def _room_after(values: Iterable[Any], room: int, levels: int) -> int:
             room -= 3
         else:
             raise _UnusualValue
-        if room < 0:
-            raise _TooLarge
+    if room < 0:
+        raise _TooLarge
     return room
 
 

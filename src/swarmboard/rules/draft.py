@@ -5,7 +5,7 @@ Every lookup leaves a guard, so a rule cannot rest on something that the apply d
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from swarmboard.model import paths
 from swarmboard.model.batch import NEVER, Batch, Head, Take, Topic
 from swarmboard.model.results import Status
-from swarmboard.model.rows import NEXT, Record, Space, TaskRow
+from swarmboard.model.rows import NEXT, Record, Space, TaskRow, dump_detail
 from swarmboard.rules.command import SYSTEM, Caller
 
 #: Small spaces that most writes consult. A process caches each group whole, under one stamp.
@@ -84,13 +84,21 @@ class Draft:
         self._written: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._tables: dict[str, Mapping[str, Record]] = {}
         self._cached: dict[str, Cached] = {}
+        #: Cached spaces with nothing in them and a guard that says so: the usual case.
+        self._empty: set[str] = set()
         self._guards: dict[tuple[str, str], tuple[int, int]] = {}
         self._ranges: set[tuple[str, str, str, int]] = set()
         self._oldest = NEVER
         self._events: list[tuple[Any, ...]] = []
         self._takes: list[Take] = []
         self._undo: list[tuple[str, str, Any]] = []
-        self._first_event = 0
+        self._runs: list[tuple[Any, ...]] = []
+        self._members: list[tuple[str, str]] = []
+        self._soonest = NEVER
+        #: The number of the current commit's next event.
+        self._seq = 0
+        #: The cached groups that the batch writes to.
+        self.changed_groups: set[str] = set()
         self._revisions = 0
         self._positions = 0
         self._stamp = 0
@@ -98,8 +106,8 @@ class Draft:
     # One commit after another.
 
     def begin(self, by: Caller) -> None:
-        if len(self._events) > self._first_event:
-            self._first_event = len(self._events)
+        if self._seq:
+            self._seq = 0
             self._revisions += 1
             self.version += 1
         self._undo.clear()
@@ -109,14 +117,18 @@ class Draft:
     @property
     def latest(self) -> int:
         """The newest version so far: the current commit's, if it has an event."""
-        return self.version if len(self._events) > self._first_event else self.version - 1
+        return self.version if self._seq else self.version - 1
 
     def rollback(self) -> None:
         """Forget the current commit's writes. Its guards stay, as the refusal rests on them."""
-        del self._events[self._first_event :]
+        for rows in (self._events, self._runs):
+            while rows and rows[-1][0] > self._revisions:
+                rows.pop()
+        self._seq = 0
         while self._undo:
             space, key, before = self._undo.pop()
             self._tables.pop(space, None)
+            self._empty.discard(space)
             if before is _UNSET:
                 del self._written[space][key]
             else:
@@ -127,8 +139,9 @@ class Draft:
     def preload(self, rows: Iterable[tuple[str, str]]) -> None:
         """Load rows with one query per space."""
         missing = defaultdict(list)
+        loaded = self._loaded
         for space, key in rows:
-            if key not in self._loaded[space]:
+            if key not in loaded[space]:
                 missing[space].append(key)
         for space, keys in missing.items():
             found: dict[str, Any] = dict.fromkeys(keys)
@@ -164,10 +177,7 @@ class Draft:
 
     def within(self, space: str, key: str, low: int, high: int) -> bool:
         """Whether the row's state (see `Batch.guards`) is in the range."""
-        written = self._written[space]
-        if key in written:
-            return low <= state_of(written[key]) <= high
-        if self.hopeful and key not in self._loaded[space]:
+        if self.hopeful and key not in self._written[space] and key not in self._loaded[space]:
             self._guard(space, key, low, high)
             return True
         return low <= state_of(self._lookup(space, key)) <= high
@@ -212,13 +222,17 @@ class Draft:
             self._tables[space] = table
         return table
 
-    def covering(self, space: str, key: str) -> list[Record]:
+    def covering(self, space: str, key: str) -> Sequence[Record]:
         """The records of a cached space whose paths cover the key."""
+        if space in self._empty:
+            return ()
         table = self.table(space)
         if self._cached[_GROUP_OF[space]].busy:
             for path in paths.covering(key):
                 self._guard_cached(space, path)
-        return [table[path] for path in paths.covering(key) if path in table] if table else []
+        elif not table:
+            self._empty.add(space)
+        return [table[path] for path in paths.covering(key) if path in table]
 
     def overlapping(self, space: str, path: str) -> list[Record]:
         """The records of a cached space whose paths cover the path, or that it covers."""
@@ -229,7 +243,7 @@ class Draft:
             self._guard_range(space, path, group.revision)
             for record in inner:
                 self._guard_cached(space, record.key)
-        return self.covering(space, path) + inner
+        return [*self.covering(space, path), *inner]
 
     # Writing.
 
@@ -250,6 +264,25 @@ class Draft:
     def put_task(self, task: TaskRow) -> None:
         self._write(Space.TASK, task.id, task)
 
+    def post_run(self, like: TaskRow, ids: list[str], contexts: list[str], logged: str) -> None:
+        """Post tasks that differ from `like` only in id and context, as the whole of a commit.
+
+        This costs far less per task, but the batch's later commits cannot see them.
+        """
+        first = len(self._members) + 1
+        self._members += zip(ids, contexts, strict=True)
+        self._runs.append(
+            (
+                *(self._revisions + 1, like.kind, like.priority, self._positions + 1, like.expires),
+                *(like.gate, like.root, dump_detail(like.detail), self.by.agent, logged),
+                *(self.reason, first, len(self._members)),
+            )
+        )
+        self._seq = len(ids)
+        self._positions += len(ids)
+        self._soonest = min(self._soonest, like.expires - NEXT if like.expires else NEVER)
+        self.size += 200 * len(ids) + 2 * sum(map(len, contexts))
+
     def next_position(self) -> int:
         self._positions += 1
         return NEXT + self._positions
@@ -257,7 +290,8 @@ class Draft:
     def emit(
         self, kind: str, key: str | None = None, value: str | None = None, task: str | None = None
     ) -> None:
-        seq = len(self._events) - self._first_event
+        seq = self._seq
+        self._seq += 1
         by = self.by
         self._events.append(
             (
@@ -292,18 +326,14 @@ class Draft:
     def guarded(self) -> Iterable[tuple[str, str]]:
         return self._guards
 
-    @property
-    def written_tasks(self) -> Iterable[str]:
-        return self._written[Space.TASK]
-
-    @property
-    def changed_groups(self) -> list[str]:
-        return [name for name, spaces in GROUPS.items() if any(map(self._written.get, spaces))]
+    def written(self, space: str) -> Mapping[str, Any]:
+        return self._written[space]
 
     def seal(self, horizon: int) -> Batch:
         self.begin(SYSTEM)
         for group in self.changed_groups:
-            self.put_quietly(Space.STAMP, group, "null")
+            if any(self._written[space] for space in GROUPS[group]):
+                self.put_quietly(Space.STAMP, group, "null")
         batch = Batch(
             guards=[(*row, *span) for row, span in self._guards.items()],
             ranges=list(self._ranges),
@@ -313,30 +343,33 @@ class Draft:
             erased=[],
             posted=[],
             updated=[],
+            runs=self._runs,
+            members=self._members,
             events=self._events,
             takes=self._takes,
             revisions=self._revisions,
             positions=self._positions,
             soonest=None,
-            topics=_CHANGE,
+            topics=_CHANGE | _WORK if self._runs else _CHANGE if self._events else 0,
         )
         for space, rows in self._written.items():
             if not rows:
                 continue
+            batch.topics |= _CHANGE
             if space == Space.TASK:
                 self._seal_tasks(batch, rows.values())
             else:
                 self._seal_records(batch, space, rows)
-            for row in rows.values():
-                if row is not None and row.expires is not None and row.expires > NEXT:
-                    batch.soonest = min(batch.soonest or NEVER, row.expires - NEXT)
+        batch.soonest = None if self._soonest == NEVER else self._soonest
         return batch
 
     def _seal_tasks(self, batch: Batch, tasks: Iterable[TaskRow]) -> None:
         loaded = self._loaded[Space.TASK]
         for task in tasks:
             if task.position > NEXT:
-                batch.posted.append(task.dump(with_context=True))
+                batch.posted.append(
+                    (*task.dump(with_context=True), task.priority, task.position, task.root)
+                )
             else:
                 changed = task.context is not loaded[task.id].context
                 batch.updated.append(task.dump(with_context=changed))
@@ -357,8 +390,13 @@ class Draft:
         written = self._written[space]
         self._undo.append((space, key, written.get(key, _UNSET)))
         written[key] = row
+        if row is not None and (expires := row.expires) and expires > NEXT:
+            # If this is rolled back, the alarm rings early, which is harmless.
+            self._soonest = min(self._soonest, expires - NEXT)
         if space in _GROUP_OF:
             self._tables.pop(space, None)
+            self._empty.discard(space)
+            self.changed_groups.add(_GROUP_OF[space])
 
     def _lookup(self, space: str, key: str) -> Any:
         row = self._written[space].get(key, _UNSET)

@@ -31,8 +31,11 @@ _INT32 = 2**31 - 1
 
 def new_ids(count: int) -> list[str]:
     """Random ids that sort by time, which keeps index writes together."""
-    start = (time.time_ns() // 1_000_000 % 2**44) << 60 | int.from_bytes(os.urandom(8)) >> 5
-    return [f"{number:026x}" for number in range(start, start + count)]
+    start = f"{time.time_ns() // 1000 % 2**52:013x}{os.urandom(5).hex()}"
+    if count == 1:
+        return [start]
+    first = 10 ** len(str(count))  # so that all have as many digits
+    return [start + str(number) for number in range(first, first + count)]
 
 
 class NewTasks(Struct, omit_defaults=True):
@@ -85,7 +88,7 @@ class NewTasks(Struct, omit_defaults=True):
 def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[TaskRow]:
     """Post tasks, as children of the caller's task if it has one."""
     ids = new.ids or []
-    cause = draft.task(draft.by.task) if draft.by.task else None
+    cause = _cause(draft)
     detail = _detail_for(draft, new, cause, detail)
     dependencies = _load_dependencies(draft, new)
     if dependencies:
@@ -94,10 +97,7 @@ def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[Task
         draft.preload((Space.TASK, task_id) for task_id in ids)
     # The store refuses an id that exists, which is guard enough for random ones.
     unheard_of = draft.hopeful and new.random_ids
-    status, gate = lifecycle.resting_status(detail), lifecycle.gate_of(detail)
-    expires = after(new.delay) if new.delay else None
-    root = (cause.root or cause.id) if cause else None
-    kind = dumps(new.kind)
+    like, logged = _template(draft, new, cause, detail), _logged(new)
     tasks = []
     for task_id, raw in zip(ids, new.contexts, strict=True):
         context = text_of(raw)
@@ -106,32 +106,46 @@ def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[Task
         ):
             tasks.append(_posted_before(draft, task_id, context, new, detail))
             continue
-        task = TaskRow(
-            id=task_id,
-            kind=new.kind,
-            status=status,
-            priority=new.priority,
-            position=draft.next_position(),
-            version=draft.version,
-            claim=None,
-            expires=expires,
-            agent=None,
-            attempts=0,
-            gate=gate,
-            root=root,
-            context=context,
-            result=None,
-            detail=detail,
-            created=NEXT,
-            updated=NEXT,
-        )
+        task = replace(like, id=task_id, position=draft.next_position(), context=context)
         if detail.serial is not None:
             own = lifecycle.join_serial(draft, task_id, detail)
             task = replace(task, detail=own, status=lifecycle.resting_status(own))
         draft.put_task(task)
-        draft.emit("task.posted", None, f'{{"kind":{kind},"context":{context}}}', task_id)
+        draft.emit("task.posted", None, f"{logged}{context}}}", task_id)
         tasks.append(_link_dependencies(draft, task, dependencies) if dependencies else task)
     return tasks
+
+
+def _cause(draft: Draft) -> TaskRow | None:
+    return draft.task(draft.by.task) if draft.by.task else None
+
+
+def _template(draft: Draft, new: NewTasks, cause: TaskRow | None, detail: Detail) -> TaskRow:
+    """A new task's row, but for its id, position and context."""
+    return TaskRow(
+        id="",
+        kind=new.kind,
+        status=lifecycle.resting_status(detail),
+        priority=new.priority,
+        position=NEXT,
+        version=draft.version,
+        claim=None,
+        expires=after(new.delay) if new.delay else None,
+        agent=None,
+        attempts=0,
+        gate=lifecycle.gate_of(detail),
+        root=(cause.root or cause.id) if cause else None,
+        context="null",
+        result=None,
+        detail=detail,
+        created=NEXT,
+        updated=NEXT,
+    )
+
+
+def _logged(new: NewTasks) -> str:
+    """A `task.posted` event's value, up to where its context and a closing brace go."""
+    return f'{{"kind":{dumps(new.kind)},"context":'
 
 
 def origin_of(task: TaskRow) -> str:
@@ -218,12 +232,25 @@ class Post(Command[list[Task]]):
     def __post_init__(self) -> None:
         self.reason = check_reason(self.reason)
 
-    def decide(self, draft: Draft) -> list[TaskRow]:
+    def decide(self, draft: Draft) -> TaskRow | list[TaskRow]:
+        """Returns the tasks, or for a run of plain ones, the row that they are all like."""
         draft.reason = self.reason
-        return post_tasks(draft, self.tasks)
+        new = self.tasks
+        if not (draft.hopeful and new.random_ids and new.ids) or new.depends_on or new.serial:
+            return post_tasks(draft, new)
+        cause = _cause(draft)
+        like = _template(draft, new, cause, _detail_for(draft, new, cause, PLAIN))
+        draft.post_run(like, new.ids, [str(raw, "utf-8") for raw in new.contexts], _logged(new))
+        return like
 
-    def answer(self, decided: list[TaskRow], landed: Landed) -> list[Task]:
-        return [task.public(landed.time) for task in decided]
+    def answer(self, decided: TaskRow | list[TaskRow], landed: Landed) -> list[Task]:
+        if isinstance(decided, list):
+            return [task.public(landed.time) for task in decided]
+        like, root = decided.public(landed.time), decided.root
+        return [
+            replace(like, id=task_id, context=decode(context), root=root or task_id)
+            for task_id, context in zip(self.tasks.ids or (), self.tasks.contexts, strict=True)
+        ]
 
 
 class _TaskCommand(Command[Task]):

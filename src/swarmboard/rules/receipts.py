@@ -186,7 +186,7 @@ def _without_values(command: Command[Any], decided: Any) -> Any:
     if isinstance(command, Spend):
         return decided[2]
     if isinstance(command, Post):
-        return [task.id for task in decided]
+        return command.tasks.ids
     return [decided.id] if isinstance(command, ClaimById) and decided else decided
 
 

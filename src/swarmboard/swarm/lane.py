@@ -12,7 +12,7 @@ from swarmboard.client.aio.step import AsyncStep
 from swarmboard.client.step_state import StepState, outcome_of
 from swarmboard.client.sync.step import Step
 from swarmboard.engine.backend import Timer
-from swarmboard.engine.writer import call_on_loop
+from swarmboard.engine.writer import BATCH_COMMANDS, call_on_loop
 from swarmboard.model.errors import Error, OutcomeUnknown, Unavailable
 from swarmboard.rules.claims import Claim, Claimed
 from swarmboard.rules.command import Caller, Command
@@ -48,6 +48,9 @@ class Lane:
         self._function = runner.telemetry.instrument(handler)
         self._loop = asyncio.get_running_loop()
         self._endings: list[tuple[StepState, Command[Any]]] = []
+        half = -(-handler.concurrency // 2)
+        self._shift_size = half if half >= BATCH_COMMANDS else handler.concurrency
+        self._exchanges = self._claiming = 0
         self._wanted = asyncio.Event()
         self._wanted.set()
 
@@ -55,34 +58,49 @@ class Lane:
         self._wanted.set()
 
     async def serve(self) -> None:
+        """With many slots, half of them run their handlers while the other half commit."""
+        shifts = 1 if self._shift_size == self.handler.concurrency else 2
+        await asyncio.gather(*(self._work_shift() for _ in range(shifts)))
+
+    async def _work_shift(self) -> None:
         while True:
             await self._wanted.wait()
             self._wanted.clear()
             self.is_idle = False
+            self._exchanges += 1
             await self._exchange()
             # Let the new handlers run, so that those which end at once go back in one batch.
             await asyncio.sleep(0)
-            if not self._wanted.is_set() and all(step.cancelled for step in self.slots):
+            self._exchanges -= 1
+            if not (self._exchanges or self._wanted.is_set()) and all(
+                step.cancelled for step in self.slots
+            ):
                 self.is_idle = True
                 self._runner.stirred.set()
 
     async def flush(self) -> None:
         """Send the endings that are left when `serve` has been cancelled."""
         with suppress(Error):
-            await self._exchange()
+            for _ in range(0, len(self._endings), self._shift_size):
+                await self._exchange()
 
     def cancel_all(self) -> None:
         for step in list(self.slots):
             self._cancel(step)
 
     async def _exchange(self) -> None:
-        endings, self._endings = self._endings, []
+        size = self._shift_size
+        endings, self._endings = self._endings[:size], self._endings[size:]
         commands = [ending for _, ending in endings]
-        room = self._runner.allowance(self.handler.concurrency - len(self.slots))
+        free = self.handler.concurrency - len(self.slots) - len(self._endings) - self._claiming
+        room = max(0, min(size, self._runner.allowance(free)))
+        if self._endings:
+            self.wake()
         if room > 0:
             commands.append(Claim(self._by, [self.handler.kind], room, self.handler.lease))
         if not commands:
             return
+        self._claiming += room
         try:
             answers = await self._backend.async_call_many(commands)
         except (Unavailable, OutcomeUnknown) as error:
@@ -91,6 +109,8 @@ class Lane:
             # They may not have been sent. Sent twice, the second is refused by its fence.
             self._endings += endings
             raise
+        finally:
+            self._claiming -= room
         for (step, ending), answer in zip(endings, answers, strict=False):
             self._settle(step, ending, answer)
         if room > 0 and isinstance(answers[-1], Exception):
@@ -99,6 +119,8 @@ class Lane:
         elif room > 0:
             for claimed in answers[-1]:
                 self._start(claimed)
+            if len(answers[-1]) == room < free:
+                self.wake()  # there may be more, and there is room for them
         if isinstance(answers[-1], Unavailable | OutcomeUnknown):
             await asyncio.sleep(_PAUSE_WHILE_AWAY)
 

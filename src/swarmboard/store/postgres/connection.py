@@ -4,8 +4,7 @@ import os
 import re
 import selectors
 import time
-from collections.abc import Generator, Iterable, Sequence
-from itertools import chain
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import msgspec
@@ -27,7 +26,8 @@ _DEFAULTS = {
 }
 _SESSION = {"default_transaction_isolation": "'read committed'", **PLANNER}
 _GREETING = "SELECT pg_backend_pid(), pg_is_in_recovery()"
-_dump = msgspec.json.Encoder().encode
+_dump_lines = msgspec.json.Encoder().encode_lines
+_CONTROL = re.compile(rb"\\[bfnrtu]")
 
 
 class Silence(psycopg.OperationalError):
@@ -175,17 +175,21 @@ def parameter(value: Any) -> bytes | None:
     return array(value) if type(value) is list else str(value).encode()
 
 
-def columns(rows: Iterable[Sequence[Any]]) -> bytes | None:
-    """Rows as one array that holds a column after another."""
-    return array(list(chain.from_iterable(zip(*rows, strict=True)))) if rows else None
+def table(rows: Sequence[Sequence[Any]]) -> bytes | None:
+    """Rows as the literal of an array of arrays."""
+    return b"".join((b"{", _literals(rows), b"}")) if rows else None
 
 
-def array(values: list[Any]) -> bytes:
-    """An array literal. JSON is one already, but for its brackets and its escapes of controls."""
-    body = _dump(values)
-    if b"\\" in body and b"\\" in body.replace(b"\\\\", b"").replace(b'\\"', b""):
-        return ("{" + ",".join(map(_element, values)) + "}").encode()
-    return b"".join((b"{", memoryview(body)[1:-1], b"}"))
+def array(values: Sequence[Any]) -> bytes:
+    return _literals([values])
+
+
+def _literals(rows: Sequence[Sequence[Any]]) -> bytes:
+    """A JSON list is an array literal already, but for its brackets and its escapes of controls."""
+    lines = _dump_lines(rows)
+    if _CONTROL.search(lines) and b"\\" in lines.replace(b"\\\\", b"").replace(b'\\"', b""):
+        return ",".join("{" + ",".join(map(_element, row)) + "}" for row in rows).encode()
+    return b"".join((b"{", memoryview(lines.replace(b"]\n[", b"},{"))[1:-2], b"}"))
 
 
 def _element(value: Any) -> str:

@@ -35,7 +35,6 @@ CREATE TABLE swarmboard.receipts (
     base bigint NOT NULL,
     time bigint NOT NULL,
     takes bigint[] NOT NULL,
-    written timestamptz NOT NULL,
     PRIMARY KEY (board, writer)
 ) WITH (fillfactor = 50);
 CREATE TABLE swarmboard.records (

@@ -6,7 +6,7 @@ a commit that a crash would erase, so every reader calls `flush` before it repor
 """
 
 from swarmboard.model.batch import NEVER, Topic
-from swarmboard.model.rows import NEXT, TASK_COLUMNS
+from swarmboard.model.rows import NEXT, TASK_COLUMNS, Space
 from swarmboard.store.tables import FIRST_EXPIRY
 
 #: The first half of Swarmboard's advisory locks: "SWRM". The second is the board.
@@ -23,63 +23,69 @@ PLANNER = {
     "enable_memoize": "off",
     "enable_sort": "off",
     "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
 }
 
-_TASK = """id, kind, status, priority::int, position::bigint, version::bigint, claim::bigint,
-    expires::bigint, agent, attempts::int, gate::int, root, context, result, detail"""
+_RECEIPT_LIFE = 7 * 86_400 * 10**6
+_POSTED = """id, kind, status, version::bigint, claim::bigint, expires::bigint, agent,
+    attempts::int, gate::int, context, result, detail, priority::int, position::bigint, root"""
+_UPDATED = _POSTED.partition(", priority")[0]
+_RUN = """revision::int, kind, priority::int, position::int, expires::bigint, gate::int, root,
+    detail, agent, value, reason, first::int, last::int"""
 _EVENT = "revision::int, seq::int, type, key, task, agent, value, reason, reads"
 
 
 def _rows(array: str, columns: str) -> str:
-    """A table from a text array that holds one column after another."""
+    """A table from a text array of rows. Subscripts cost half of what `unnest` does."""
     names = [column.strip().partition("::") for column in columns.split(",")]
-    count = f"cardinality({array}) / {len(names)}"
     selected = (
-        f"unnest({array}[{i} * {count} + 1 : {i + 1} * {count}]){cast}{kind} AS {name}"
-        for i, (name, cast, kind) in enumerate(names)
+        f"{array}[place][{number}]{cast}{kind} AS {name}"
+        for number, (name, cast, kind) in enumerate(names, 1)
     )
-    return f"(SELECT {', '.join(selected)}) AS n"
+    places = f"SELECT generate_series(1, array_length({array}, 1)) AS place"
+    return f"(SELECT {', '.join(selected)} FROM ({places}) AS places OFFSET 0) AS n"
 
 
 def _revision(column: str) -> str:
-    return f"CASE WHEN {column} > {NEXT} THEN {column} - {NEXT} + v_base ELSE {column} END"
+    return f"CASE WHEN {column} > {NEXT} THEN {column} + v_to_revision ELSE {column} END"
 
 
 def _expiry(kept: str) -> str:
-    return f"""CASE WHEN n.expires > {NEXT} THEN n.expires - {NEXT} + v_now
+    return f"""CASE WHEN n.expires > {NEXT} THEN n.expires + v_to_time
         WHEN n.expires > 0 THEN {kept} END"""
 
 
-def _notify(topic: Topic, when: str) -> str:
-    return f"""IF {when} THEN
-        PERFORM pg_notify('swarmboard_' || p_board || '_{topic.value}', v_head); END IF;"""
+def _notify(topic: Topic) -> str:
+    return f"v_rows := pg_notify('swarmboard_' || p_board || '_{topic.value}', v_head)::text;"
 
 
-_AS_JSON = f"coalesce(json_agg(json_build_array({TASK_COLUMNS}))::text, '[]')"
+# Contexts and details are JSON already, so they go into the reply as they are.
+_AS_JSON = """coalesce(string_agg(concat(
+    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
+    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
+    detail, ']'), ','), '')"""
 _RECORD = "FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space"
-_PARAMETERS = """p_board integer, p_writer bigint, p_serial bigint, p_resent boolean,
-    p_known bigint, p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer,
-    p_soonest bigint, p_topics integer, p_guards text[], p_ranges text[], p_records text[],
-    p_erased text[], p_posted text[], p_updated text[], p_events text[], p_takes text[]"""
-_ARGUMENTS = ", ".join(parameter.split()[0] for parameter in _PARAMETERS.split(","))
+_UPSERT = """ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
+    value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now"""
 
 _CHECK = f"""
-IF b.floor > p_oldest THEN v_state := 'stale'; END IF;
 IF p_guards IS NOT NULL THEN
-    PERFORM FROM {_rows("p_guards", "space, key, low::bigint, high::bigint")}
-    WHERE NOT int8range(n.low, greatest(n.low, n.high + 1)) @> coalesce(CASE WHEN n.space = 'task'
-        THEN (SELECT version FROM swarmboard.task_rows t WHERE t.board = p_board AND t.id = n.key)
-        ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
-            {_RECORD} AND r.key = n.key)
-    END, 0) LIMIT 1;
-    IF FOUND THEN v_state := 'stale'; END IF;
+    PERFORM FROM {_rows("p_guards", "space, key, low::bigint, high::bigint")}, LATERAL (
+        SELECT coalesce(CASE WHEN n.space = '{Space.TASK}'
+            THEN (SELECT version FROM swarmboard.task_rows t
+                WHERE t.board = p_board AND t.id = n.key)
+            ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
+                {_RECORD} AND r.key = n.key)
+        END, 0) AS state OFFSET 0
+    ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
+    EXIT writing WHEN FOUND;
 END IF;
-IF p_ranges IS NOT NULL AND v_state = 'done' THEN
+IF p_ranges IS NOT NULL THEN
     PERFORM FROM {_rows("p_ranges", "space, low, high, revision::bigint")}
     WHERE CASE WHEN n.revision < v_base THEN EXISTS (
         SELECT {_RECORD} AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
     ) END LIMIT 1;
-    IF FOUND THEN v_state := 'stale'; END IF;
+    EXIT writing WHEN FOUND;
 END IF;
 """
 
@@ -89,8 +95,7 @@ IF p_records IS NOT NULL THEN
     SELECT p_board, space, key, {_revision("version")}, value,
         {_expiry(f"(SELECT expires {_RECORD} AND r.key = n.key)")}, agent, v_now
     FROM {_rows("p_records", "space, key, version::bigint, value, expires::bigint, agent")}
-    ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
-        value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now;
+    {_UPSERT};
 END IF;
 IF p_erased IS NOT NULL THEN
     DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
@@ -99,10 +104,28 @@ IF p_erased IS NOT NULL THEN
 END IF;
 IF p_posted IS NOT NULL THEN
     INSERT INTO swarmboard.task_rows (board, {TASK_COLUMNS})
-    SELECT p_board, id, kind, status, priority, position - {NEXT} + b.positions,
-        {_revision("version")}, {_revision("claim")}, {_expiry("NULL")}, agent, attempts, gate,
+    SELECT p_board, id, kind, status, priority, position - {NEXT} + v_positions,
+        version + v_to_revision, claim + v_to_revision, expires + v_to_time, agent, attempts, gate,
         root, context, result, detail, v_now, v_now
-    FROM {_rows("p_posted", _TASK)};
+    FROM {_rows("p_posted", _POSTED)};
+END IF;
+IF p_runs IS NOT NULL THEN
+    WITH members AS (
+        SELECT n.*, place - first AS seq, p_members[place][1] AS id, p_members[place][2] AS context
+        FROM (
+            SELECT n.*, generate_series(first, last) AS place FROM {_rows("p_runs", _RUN)}
+        ) AS n
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, value, reason, time)
+        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
+            concat(value, context, '}}'), reason, v_now
+        FROM members
+    )
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
+        attempts, gate, root, context, detail, created, updated)
+    SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
+        expires + v_to_time, 0, gate, root, context, detail, v_now, v_now
+    FROM members;
 END IF;
 IF p_updated IS NOT NULL THEN
     UPDATE swarmboard.task_rows t SET
@@ -111,10 +134,8 @@ IF p_updated IS NOT NULL THEN
         attempts = n.attempts, gate = n.gate, context = coalesce(n.context, t.context),
         result = n.result, detail = n.detail,
         updated = CASE WHEN n.version > {NEXT} THEN v_now ELSE t.updated END
-    FROM {_rows("p_updated", _TASK)}, LATERAL (
-        SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id OFFSET 0
-    ) AS stored
-    WHERE t.ctid = stored.ctid;
+    FROM {_rows("p_updated", _UPDATED)}
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id);
 END IF;
 IF p_events IS NOT NULL THEN
     INSERT INTO swarmboard.log
@@ -122,52 +143,55 @@ IF p_events IS NOT NULL THEN
     SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now
     FROM {_rows("p_events", _EVENT)};
 END IF;
-b.revision := b.revision + p_revisions;
-b.positions := b.positions + p_positions;
-b.alarm := least(b.alarm, v_now + p_soonest);
 """
 
-# `p_takes` holds the columns: kinds (an array, as text), limit, lease, agent, and a receipt's three.
+# A take is: kinds (an array, as text), limit, lease, agent, and its receipt's key, value and life.
 _TAKE = f"""
-v_count := coalesce(cardinality(p_takes), 0) / 7;
-FOR i IN 1 .. v_count LOOP
+FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
     WITH picked AS (
-        SELECT ready.* FROM unnest(p_takes[i]::text[]) AS wanted, LATERAL (
+        SELECT ready.* FROM unnest(v_take[1]::text[]) AS wanted, LATERAL (
             SELECT ctid, priority, position, gate FROM swarmboard.task_rows
             WHERE board = p_board AND kind = wanted AND status = 'PENDING' AND expires IS NULL
-            ORDER BY priority DESC, position LIMIT p_takes[v_count + i]::int
+            ORDER BY priority DESC, position LIMIT v_take[2]::int
         ) AS ready
-        ORDER BY priority DESC, position LIMIT p_takes[v_count + i]::int
-    ), claimed AS (
-        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = b.revision + 1,
-            claim = b.revision + 1, expires = v_now + p_takes[2 * v_count + i]::bigint,
-            agent = p_takes[3 * v_count + i], attempts = attempts + 1, updated = v_now
-        WHERE ctid = ANY(ARRAY(SELECT ctid FROM picked WHERE gate = 0))
-        RETURNING *
-    ), logged AS (
-        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
-        SELECT p_board, claim, row_number() OVER () - 1, 'task.claimed', id, agent, v_now
-        FROM claimed
+        ORDER BY priority DESC, position LIMIT v_take[2]::int
     )
-    SELECT {_AS_JSON}, min(expires) INTO v_rows, v_lease_end FROM (
-        SELECT * FROM claimed UNION ALL
-        SELECT * FROM swarmboard.task_rows
-        WHERE ctid = ANY(ARRAY(SELECT ctid FROM picked WHERE gate <> 0))
-    ) AS taken;
-    v_taken := v_taken || v_rows;
-    IF v_lease_end IS NOT NULL THEN
-        b.revision := b.revision + 1;
-        b.alarm := least(b.alarm, v_lease_end, v_now + p_takes[6 * v_count + i]::bigint);
-        IF p_takes[4 * v_count + i] IS NOT NULL THEN
+    SELECT array_agg(ctid) FILTER (WHERE gate = 0), array_agg(ctid) FILTER (WHERE gate <> 0)
+    INTO v_open, v_gated FROM picked;
+    v_rows := '';
+    v_takes := v_takes || CASE WHEN v_open IS NULL THEN 0 ELSE v_revision + 1 END;
+    IF v_open IS NOT NULL THEN
+        v_revision := v_revision + 1;
+        v_expires := v_now + v_take[3]::bigint;
+        WITH claimed AS (
+            UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision,
+                claim = v_revision, expires = v_expires, agent = v_take[4],
+                attempts = attempts + 1, updated = v_now
+            WHERE ctid = ANY(v_open)
+            RETURNING id, kind, priority, position, version, attempts, gate, root, created,
+                context, detail
+        ), logged AS (
+            INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+            SELECT p_board, v_revision, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+                v_now
+            FROM claimed
+        )
+        SELECT {_AS_JSON} INTO v_rows FROM claimed;
+        v_alarm := least(v_alarm, v_expires);
+        IF v_take[5] IS NOT NULL THEN
+            v_expires := v_now + v_take[7]::bigint;
+            v_alarm := least(v_alarm, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-            VALUES (p_board, 'receipt', p_takes[4 * v_count + i], b.revision,
-                p_takes[5 * v_count + i], v_now + p_takes[6 * v_count + i]::bigint,
-                p_takes[3 * v_count + i], v_now)
-            ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
-                value = excluded.value, expires = excluded.expires, time = v_now;
+            VALUES (p_board, '{Space.RECEIPT}', v_take[5], v_revision, v_take[6], v_expires,
+                v_take[4], v_now)
+            {_UPSERT};
         END IF;
     END IF;
-    v_takes := v_takes || CASE WHEN v_lease_end IS NULL THEN 0 ELSE b.revision END;
+    IF v_gated IS NOT NULL THEN
+        SELECT concat_ws(',', nullif(v_rows, ''), {_AS_JSON}) INTO v_rows
+        FROM swarmboard.task_rows WHERE ctid = ANY(v_gated);
+    END IF;
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
 END LOOP;
 """
 
@@ -177,90 +201,17 @@ SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
 FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
 FOR i IN 1 .. cardinality(v_takes) LOOP
     SELECT {_AS_JSON} INTO v_rows FROM swarmboard.task_rows
-    WHERE board = p_board AND status = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
         SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
     ));
-    v_taken := v_taken || v_rows;
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
 END LOOP;
-must_flush := true;
 """
 
+_PLANNER_FOR_NOW = ", ".join(f"set_config('{k}', '{v}', true)" for k, v in PLANNER.items())
+
+# PL/pgSQL prepares each expression anew in every transaction, so the usual path has few of them.
 ROUTINES = f"""
-CREATE OR REPLACE FUNCTION swarmboard.write(
-    {_PARAMETERS}, OUT reply text, OUT must_flush boolean
-) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
-{" ".join(f"SET {name} = {value}" for name, value in PLANNER.items())}
-AS $routine$
-DECLARE
-    b record;
-    v_state text := 'done';
-    v_base bigint; v_now bigint; v_time bigint; v_alarm bigint; v_lease_end bigint;
-    v_count integer; v_rows text; v_head text;
-    v_taken text[] := '{{}}'; v_takes bigint[] := '{{}}';
-    v_rang boolean := false; v_wrote boolean := false; v_work boolean;
-BEGIN
-    v_rows := pg_advisory_xact_lock({LOCK_CLASS}, p_board);
-    -- From here on, each statement sees all that the lock's last holder wrote.
-    SELECT revision, floor, alarm, changes, work, releases, positions, {BOARD_TIME} AS now,
-        (SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer)
-    INTO b FROM swarmboard.boards WHERE id = p_board;
-    IF NOT FOUND THEN RETURN; END IF;
-    v_base := b.revision; v_now := b.now; v_time := b.now;
-
-    IF b.revision < p_known THEN
-        v_state := 'stale';
-    ELSIF b.serial >= p_serial THEN
-        {_REPLAY}
-    ELSE
-        IF b.alarm <= least(v_now, p_horizon) THEN
-            v_rang := true;
-            b.alarm := coalesce(({FIRST_EXPIRY.replace("$1", "p_board")}), {NEVER});
-            IF b.alarm <= least(v_now, p_horizon) THEN v_state := 'overdue'; END IF;
-        END IF;
-        v_alarm := b.alarm;
-        IF v_state = 'done' THEN {_CHECK} END IF;
-        IF v_state = 'done' THEN
-            {_WRITE}
-            {_TAKE}
-            v_wrote := b.revision > v_base OR num_nonnulls(p_records, p_erased, p_updated) > 0;
-        END IF;
-        IF v_wrote THEN
-            v_work := p_topics & {Topic.WORK.value} > 0 OR b.alarm < v_alarm;
-            b.changes := b.changes + 1;
-            b.work := b.work + v_work::int;
-            b.releases := b.releases + (p_topics & {Topic.RELEASE.value} > 0)::int;
-        END IF;
-        -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
-        IF v_wrote OR v_rang OR p_resent THEN
-            WITH head AS (
-                UPDATE swarmboard.boards SET revision = b.revision, time = v_now, alarm = b.alarm,
-                    changes = b.changes, work = b.work, releases = b.releases,
-                    positions = b.positions
-                WHERE id = p_board
-            )
-            INSERT INTO swarmboard.receipts
-            VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes, now())
-            ON CONFLICT (board, writer) DO UPDATE SET serial = p_serial, state = v_state,
-                base = v_base, time = v_now, takes = v_takes, written = now();
-            IF b.serial IS NULL AND p_writer % 64 = 0 THEN
-                DELETE FROM swarmboard.receipts
-                WHERE board = p_board AND written < now() - interval '7 days';
-            END IF;
-        END IF;
-        must_flush := v_wrote OR p_resent OR (v_state = 'done' AND b.revision > p_known);
-    END IF;
-
-    v_head := concat('[', concat_ws(',',
-        b.revision, b.floor, v_now, v_now, b.alarm, b.changes, b.work, b.releases), ']');
-    IF v_wrote THEN
-        {_notify(Topic.CHANGE, "true")}
-        {_notify(Topic.WORK, "v_work")}
-        {_notify(Topic.RELEASE, f"p_topics & {Topic.RELEASE.value} > 0")}
-    END IF;
-    reply := concat('["', v_state, '",', v_head, ',', v_base, ',', v_time,
-        ',[', array_to_string(v_taken, ','), ']]');
-END $routine$;
-
 -- Makes the caller's transaction wait for the disk, and for synchronous standbys, at its commit.
 -- Only a transaction that writes to the WAL does, and it then covers all commits before it.
 CREATE OR REPLACE FUNCTION swarmboard.flush() RETURNS pg_lsn LANGUAGE sql AS $routine$
@@ -269,20 +220,104 @@ CREATE OR REPLACE FUNCTION swarmboard.flush() RETURNS pg_lsn LANGUAGE sql AS $ro
         THEN set_config('synchronous_commit', 'on', true) ELSE '' END)
 $routine$;
 
-CREATE OR REPLACE PROCEDURE swarmboard.apply({_PARAMETERS}, INOUT reply text)
-LANGUAGE plpgsql AS $routine$
-DECLARE written record; ignored text;
+CREATE OR REPLACE PROCEDURE swarmboard.apply(
+    p_board integer, p_writer bigint, p_serial bigint, p_resent boolean, p_known bigint,
+    p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer, p_soonest bigint,
+    p_topics integer, p_guards text[], p_ranges text[], p_records text[], p_erased text[],
+    p_posted text[], p_updated text[], p_runs text[], p_members text[], p_events text[],
+    p_takes text[], INOUT reply text
+) LANGUAGE plpgsql AS $routine$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint;
+    v_alarm bigint; v_old_alarm bigint; v_changes bigint; v_work bigint; v_releases bigint;
+    v_positions bigint; v_serial bigint; v_to_revision bigint; v_to_time bigint; v_expires bigint;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_open tid[]; v_gated tid[]; v_rang boolean; v_topics integer; v_flushed pg_lsn;
 BEGIN
-    -- At a stricter level, the snapshot would date from before the wait for the lock.
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
+    -- Behind a pooler the session has no settings of ours. At a stricter level of isolation, the
+    -- snapshot would date from before the wait for the lock.
+    IF current_setting('transaction_isolation') || current_setting('enable_sort')
+        <> 'read committedoff'
+    THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        PERFORM {_PLANNER_FOR_NOW};
     END IF;
-    ignored := set_config('synchronous_commit', 'off', true);
-    written := swarmboard.write({_ARGUMENTS});
-    reply := written.reply;
+    v_rows := set_config('synchronous_commit', 'off', true)
+        || pg_advisory_xact_lock({LOCK_CLASS}, p_board)::text;
+    -- From here on, each statement sees all that the lock's last holder wrote.
+    SELECT revision, revision, floor, now, now, alarm, alarm, changes, work, releases, positions,
+        revision - {NEXT}, now - {NEXT}, alarm <= least(now, p_horizon), 'stale', 0, '{{}}',
+        (SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer)
+    INTO v_base, v_revision, v_floor, v_now, v_time, v_alarm, v_old_alarm, v_changes, v_work,
+        v_releases, v_positions, v_to_revision, v_to_time, v_rang, v_state, v_topics, v_takes,
+        v_serial
+    FROM (SELECT *, {BOARD_TIME} AS now FROM swarmboard.boards WHERE id = p_board) AS board;
+    IF NOT FOUND THEN RETURN; END IF;
+
+    <<writing>>
+    BEGIN
+        IF v_rang OR v_serial >= p_serial OR v_base < p_known OR v_floor > p_oldest THEN
+            EXIT writing WHEN v_base < p_known;
+            IF v_serial >= p_serial THEN
+                {_REPLAY}
+                EXIT writing;
+            END IF;
+            IF v_rang THEN
+                v_alarm := coalesce(({FIRST_EXPIRY.replace("$1", "p_board")}), {NEVER});
+                v_old_alarm := v_alarm;
+                IF v_alarm <= least(v_now, p_horizon) THEN
+                    v_state := 'overdue';
+                    EXIT writing;
+                END IF;
+            END IF;
+            EXIT writing WHEN v_floor > p_oldest;
+        END IF;
+        {_CHECK}
+        {_WRITE}
+        v_state := 'done';
+        v_revision := v_base + p_revisions;
+        v_positions := v_positions + p_positions;
+        v_alarm := least(v_alarm, v_now + p_soonest);
+        IF p_takes IS NOT NULL THEN {_TAKE} END IF;
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN {Topic.CHANGE.value} ELSE 0 END
+            | CASE WHEN v_alarm < v_old_alarm THEN {Topic.WORK.value} ELSE 0 END;
+    END writing;
+
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    IF v_topics > 0 OR ((v_rang OR p_resent) AND coalesce(v_serial, 0) < p_serial) THEN
+        UPDATE swarmboard.boards SET revision = v_revision, time = v_now, alarm = v_alarm,
+            positions = v_positions, changes = changes + (v_topics & {Topic.CHANGE.value}),
+            work = work + (v_topics & {Topic.WORK.value}) / {Topic.WORK.value},
+            releases = releases + v_topics / {Topic.RELEASE.value}
+        WHERE id = p_board RETURNING changes, work, releases INTO v_changes, v_work, v_releases;
+        IF v_serial IS NOT NULL THEN
+            UPDATE swarmboard.receipts
+            SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+            WHERE board = p_board AND writer = p_writer;
+        ELSE
+            INSERT INTO swarmboard.receipts
+            VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+            DELETE FROM swarmboard.receipts
+            WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - {_RECEIPT_LIFE};
+        END IF;
+    END IF;
+
+    v_head := array_to_json(
+        ARRAY[v_revision, v_floor, v_now, v_now, v_alarm, v_changes, v_work, v_releases]);
+    reply := concat('["', v_state, '",', v_head, ',', v_base, ',', v_time, ',[', v_taken, ']]');
+    IF v_topics > 0 THEN
+        {_notify(Topic.CHANGE)}
+        IF v_topics > {Topic.CHANGE.value} THEN
+            IF v_topics & {Topic.WORK.value} > 0 THEN {_notify(Topic.WORK)} END IF;
+            IF v_topics >= {Topic.RELEASE.value} THEN {_notify(Topic.RELEASE)} END IF;
+        END IF;
+    END IF;
     -- This frees the lock before the reply is sent, which a frozen client may never read.
     COMMIT;
-    IF written.must_flush THEN ignored := swarmboard.flush(); END IF;
+    IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+        v_flushed := swarmboard.flush();
+    END IF;
 END $routine$;
 """

@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
@@ -23,7 +24,6 @@ from swarmboard.model.errors import (
     Rewound,
     Unavailable,
 )
-from swarmboard.model.rows import TaskRow
 from swarmboard.model.values import decode
 from swarmboard.store import base
 from swarmboard.store.base import Hints, Rows, Statement, Store
@@ -32,7 +32,7 @@ from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
 from swarmboard.store.postgres import migrations
-from swarmboard.store.postgres.connection import Connection, Silence, array, columns, parameter
+from swarmboard.store.postgres.connection import Connection, Silence, array, parameter, table
 from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
 from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
@@ -45,7 +45,10 @@ _FIRST_PATIENCE = 3
 # Classes of SQLSTATE: connection, read-only (a standby), rollback, resources, lock, operator, I/O.
 _PASSING = ("08", "25", "40", "53", "55", "57", "58")
 _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
-_APPLY = f"CALL swarmboard.apply({', '.join(f'${n}' for n in range(1, 20))}, NULL)"
+_TABLE = re.compile(r"swarmboard\.(boards|receipts|records|task_rows|log)\b")
+_Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
+_decode_reply = msgspec.json.Decoder(tuple[Any, list[int], int, int, list[list[_Picked]]]).decode
+_APPLY = f"CALL swarmboard.apply({', '.join(f'${n}' for n in range(1, 22))}, NULL)"
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
     releases), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
@@ -137,7 +140,7 @@ class PostgresStore(Store, ForkAware):
         params = [
             *map(parameter, (*numbers, batch.revisions, batch.positions, batch.soonest)),
             b"%d" % batch.topics,
-            *map(columns, (*tables, batch.updated, batch.events, takes)),
+            *map(table, (*tables, batch.updated, batch.runs, batch.members, batch.events, takes)),
         ]
         in_doubt = False
 
@@ -165,13 +168,14 @@ class PostgresStore(Store, ForkAware):
             raise base.board_dropped()
         if not reply:
             return Applied("stale", self.read(board, "", ())[0])
-        state, counters, first, when, taken = decode(reply)
+        state, counters, first, when, taken = _decode_reply(reply)
         head = Head(*counters)
         if head.revision < durable:
             head = self.read(board, "", ())[0]  # raises if the board has lost commits
         if state == "done":
             self._fence.note_durable(board, head)
-        return Applied(state, head, first, when, [_in_claim_order(rows) for rows in taken])
+        claims = zip(batch.takes, taken, strict=False)
+        return Applied(state, head, first, when, [take.picked(rows, when) for take, rows in claims])
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(connection: Connection) -> list[Rows]:
@@ -314,13 +318,10 @@ def _with_head(sql: str) -> str:
     return f"SELECT head, q.* FROM ({_HEAD}) AS h LEFT JOIN ({sql}) AS q ON true" if sql else _HEAD
 
 
-def _in_claim_order(rows: list[list[Any]]) -> list[TaskRow]:
-    return sorted(map(TaskRow.load, rows), key=lambda task: (-task.priority, task.position))
-
-
 def _was_rolled_back(error: psycopg.Error) -> bool:
     """Whether a call of `apply` surely failed before its commit, and not in the flush after it."""
     context = error.diag.context
     if error.diag.severity_nonlocalized != "ERROR":
         return False
-    return "swarmboard.write(" in context if context else error.sqlstate == "42501"
+    # Only the statements before the commit name a table.
+    return bool(_TABLE.search(context)) if context else error.sqlstate == "42501"

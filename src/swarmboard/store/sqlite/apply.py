@@ -8,7 +8,7 @@ from typing import Any
 import apsw
 
 from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
-from swarmboard.model.rows import NEXT, TASK_COLUMNS, Space, TaskRow
+from swarmboard.model.rows import NEXT, Space, TaskRow
 from swarmboard.store.base import Rows, board_dropped
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.tables import FIRST_EXPIRY
@@ -60,18 +60,32 @@ DELETE FROM swarmboard_records WHERE rowid IN (
 )
 """
 _POST_TASKS = f"""
-INSERT OR FAIL INTO swarmboard_task_rows (board, {TASK_COLUMNS})
-SELECT ?1, column1, column2, column3, column4, column5 - {NEXT} + ?4, {_revision("column6")},
-    {_revision("column7")}, {_expiry("column8", "NULL")}, column9, column10, column11, column12,
-    column13, column14, column15, ?3, ?3
+INSERT OR FAIL INTO swarmboard_task_rows (board, id, kind, status, version, claim, expires, agent,
+    attempts, gate, context, result, detail, priority, position, root, created, updated)
+SELECT ?1, column1, column2, column3, column4 - {NEXT} + ?2, column5 - {NEXT} + ?2,
+    column6 - {NEXT} + ?3, column7, column8, column9, column10, column11, column12, column13,
+    column14 - {NEXT} + ?4, column15, ?3, ?3
 FROM {{rows}}
+"""
+# From ?5 on come a run's columns. The rows are its members' numbers, ids and contexts.
+_POST_RUN = f"""
+INSERT OR FAIL INTO swarmboard_task_rows (board, id, kind, status, priority, position, version,
+    expires, attempts, gate, root, context, detail, created, updated)
+SELECT ?1, column2, ?6, 'PENDING', ?7, ?4 + ?8 + column1, ?2 + ?5, ?9 - {NEXT} + ?3, 0, ?10, ?11,
+    column3, ?12, ?3, ?3
+FROM {{rows}}
+"""
+_LOG_RUN = """
+INSERT OR FAIL INTO swarmboard_log (board, revision, seq, type, task, agent, value, reason, time)
+SELECT ?1, ?2 + ?5, column1, 'task.posted', column2, ?13, ?14 || column3 || '}}', ?15, ?3
+FROM {rows}
 """
 _UPDATE_TASKS = f"""
 UPDATE OR FAIL swarmboard_task_rows AS t SET
-    kind = column2, status = column3, version = {_revision("column6")},
-    claim = {_revision("column7")}, expires = {_expiry("column8", "expires")}, agent = column9,
-    attempts = column10, gate = column11, context = coalesce(column13, context), result = column14,
-    detail = column15, updated = iif(column6 > {NEXT}, ?3, updated)
+    kind = column2, status = column3, version = {_revision("column4")},
+    claim = {_revision("column5")}, expires = {_expiry("column6", "expires")}, agent = column7,
+    attempts = column8, gate = column9, context = coalesce(column10, context), result = column11,
+    detail = column12, updated = iif(column4 > {NEXT}, ?3, updated)
 FROM {{rows}} WHERE t.board = ?1 AND t.id = column1
 """
 _LOG_EVENTS = """
@@ -100,8 +114,10 @@ SET status = 'RUNNING', version = ?2, claim = ?2, expires = ?3 + ?4, agent = ?5,
     attempts = attempts + 1, updated = ?3
 WHERE rowid IN (SELECT value FROM json_each(?1)) AND gate = 0
 """
-_PICKED = f"""
-SELECT {TASK_COLUMNS} FROM swarmboard_task_rows WHERE rowid IN (SELECT value FROM json_each(?))
+_PICKED = """
+SELECT id, kind, priority, position, version, attempts, gate, root, created,
+    CAST(context AS BLOB), detail
+FROM swarmboard_task_rows WHERE rowid IN (SELECT value FROM json_each(?))
 """
 
 
@@ -125,11 +141,17 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     ):
         state = "stale"
     else:
-        _each(cursor, _PUT_RECORDS, fixed, batch.records)
-        _each(cursor, _ERASE_RECORDS, fixed, batch.erased)
-        _each(cursor, _POST_TASKS, fixed, batch.posted)
-        _each(cursor, _UPDATE_TASKS, fixed, batch.updated)
-        _each(cursor, _LOG_EVENTS, fixed, batch.events)
+        for sql, rows in (
+            (_PUT_RECORDS, batch.records),
+            (_ERASE_RECORDS, batch.erased),
+            (_POST_TASKS, batch.posted),
+            (_UPDATE_TASKS, batch.updated),
+            (_LOG_EVENTS, batch.events),
+        ):
+            if rows:
+                _each(cursor, sql, fixed, rows)
+        for run in batch.runs:
+            _post_run(cursor, fixed, run, batch.members)
         revision += batch.revisions
         positions += batch.positions
         if batch.soonest is not None:
@@ -157,6 +179,18 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     return Applied(state, head, base, now, taken)  # type: ignore[arg-type]
 
 
+def _post_run(
+    cursor: apsw.Cursor,
+    fixed: tuple[int, ...],
+    run: tuple[Any, ...],
+    members: list[tuple[str, str]],
+) -> None:
+    *shared, first, last = run
+    numbered = [(seq, *member) for seq, member in enumerate(members[first - 1 : last])]
+    _each(cursor, _POST_RUN, (*fixed, *shared), numbered)
+    _each(cursor, _LOG_RUN, (*fixed, *shared), numbered)
+
+
 def _take(cursor: apsw.Cursor, board: int, take: Take, revision: int, now: int) -> list[TaskRow]:
     ready: list[Any] = []
     for kind in take.kinds:
@@ -165,8 +199,7 @@ def _take(cursor: apsw.Cursor, board: int, take: Take, revision: int, now: int) 
         return []
     picked = str([rowid for _, _, rowid in sorted(ready)[: take.limit]])
     cursor.execute(_CLAIM, (picked, revision, now, take.lease, take.agent))
-    tasks = [TaskRow.load(row) for row in cursor.execute(_PICKED, (picked,))]
-    tasks.sort(key=lambda task: (-task.priority, task.position))
+    tasks = take.picked(cursor.execute(_PICKED, (picked,)).fetchall(), now)
     claimed = (task for task in tasks if not task.gate)
     events = [
         (0, seq, "task.claimed", None, task.id, take.agent, None, None, None)
@@ -177,21 +210,23 @@ def _take(cursor: apsw.Cursor, board: int, take: Take, revision: int, now: int) 
 
 
 def _each(
-    cursor: apsw.Cursor, sql: str, fixed: tuple[int, ...], rows: Sequence[tuple[Any, ...]]
+    cursor: apsw.Cursor, sql: str, fixed: tuple[Any, ...], rows: Sequence[tuple[Any, ...]]
 ) -> bool:
     """Run a statement over rows. Returns whether it selected any."""
     done = 0
     while left := len(rows) - done:
         count = left if left <= _FEW else next(size for size in _CHUNKS if size <= left)
         values = (*fixed, *chain.from_iterable(rows[done : done + count]))
-        if cursor.execute(_over_values(sql, len(rows[0]), count), values).fetchall():
+        if cursor.execute(_over_values(sql, len(fixed), len(rows[0]), count), values).fetchall():
             return True
         done += count
     return False
 
 
 @cache
-def _over_values(sql: str, width: int, count: int) -> str:
+def _over_values(sql: str, fixed: int, width: int, count: int) -> str:
     row = f"({','.join('?' * width)})"
-    # Naming ?4 first makes the plain placeholders count on from 5.
-    return "WITH fixed AS (SELECT ?4) " + sql.format(rows=f"(VALUES {','.join([row] * count)})")
+    # Naming the last fixed parameter first makes the plain placeholders count on from it.
+    return f"WITH fixed AS (SELECT ?{fixed}) " + sql.format(
+        rows=f"(VALUES {','.join([row] * count)})"
+    )
