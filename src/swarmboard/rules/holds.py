@@ -106,7 +106,7 @@ def tickets_before(
 
 
 def place_of(ticket: Record) -> tuple[int, str]:
-    return ticket.time, ticket.key
+    return ticket.data.get("since", ticket.time), ticket.key
 
 
 def grant_locks(
@@ -119,6 +119,8 @@ def grant_locks(
 
 
 def drop_locks(draft: Draft, held: Iterable[str], event: str, task: str | None = None) -> None:
+    if task is not None:
+        parking.end_head_start(draft, task)
     released = list(held)
     for path in released:
         draft.erase(Space.LOCK, path)

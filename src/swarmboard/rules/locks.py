@@ -1,12 +1,13 @@
 """Taking, releasing and breaking locks."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from swarmboard.model.checks import check_integer, check_name, check_reason, check_seconds
 from swarmboard.model.errors import Invalid, Locked, NotFound
 from swarmboard.model.paths import check_path, check_paths
-from swarmboard.model.rows import Space, after
-from swarmboard.rules import holds, lifecycle, tickets
+from swarmboard.model.rows import Record, Space, after
+from swarmboard.rules import holds, lifecycle, parking, tickets
 from swarmboard.rules.command import Caller, Command, Landed
 from swarmboard.rules.draft import Draft
 
@@ -22,7 +23,7 @@ class Acquire(Command[int]):
     lease: float = 30
     for_step: bool = False
     ticket: str | None = None
-    #: The caller holds other locks. It skips the line, where someone may be waiting for those.
+    #: The caller holds other locks, so it passes those in line who may be waiting for them.
     nested: bool = False
     reason: str | None = None
 
@@ -60,23 +61,46 @@ class Acquire(Command[int]):
             for lock in draft.overlapping(Space.LOCK, path):
                 if not holds.is_callers(draft, lock):
                     return holds.locked(path, lock)
-        if self.nested or self.by.locks:
-            return None
-        if ahead := tickets.ticket_ahead(draft, "lock", self.paths, self.ticket):
-            path, ticket = ahead
-            return Locked(
-                f"{path!r} is about to be locked: {ticket.agent!r} has waited for it longer.",
-                key=path,
-                path=path,
-                agent=ticket.agent,
-            )
+        for path, ticket in self._tickets_ahead(draft):
+            if not self._holds_others(draft) or _is_next(draft, ticket):
+                task = ticket.data.get("task")
+                waiter = repr(ticket.agent) if task is None else f"task {task!r}"
+                return Locked(
+                    f"{path!r} is about to be locked: {waiter} has waited for it longer.",
+                    key=path,
+                    path=path,
+                    agent=ticket.agent if task is None else None,
+                )
         return None
+
+    def _tickets_ahead(self, draft: Draft) -> Iterator[tuple[str, Record]]:
+        waiting = draft.table(Space.TICKET).values()
+        place = tickets.place_in(waiting, self.ticket)
+        if self.by.task is not None:
+            place = min(place, tickets.place_in(waiting, parking.ticket_of(self.by.task)))
+        yield from holds.tickets_before(waiting, "lock", self.paths, place)
+        # No worker may come for a woken task, so only a caller who can wait gives way to it.
+        if self.ticket is not None:
+            yield from holds.tickets_before(waiting, "task", self.paths, place)
+
+    def _holds_others(self, draft: Draft) -> bool:
+        if self.nested or self.by.locks:
+            return True
+        return self.by.claim is not None and bool(holds.running_task(draft).detail.held)
 
     def answer(self, decided: int, landed: Landed) -> int:
         return landed.revision(decided)
 
     def undo(self, result: int) -> list[Command[Any]]:
         return [] if self.for_step else [Unlock(Caller(self.by.agent), result)]
+
+
+def _is_next(draft: Draft, ticket: Record) -> bool:
+    """Whether nothing holds a waiter up, so that giving way to it cannot be a deadlock."""
+    wanted, waiting = ticket.data["paths"], draft.table(Space.TICKET).values()
+    if any(draft.overlapping(Space.LOCK, path) for path in wanted):
+        return False
+    return not any(holds.tickets_before(waiting, "lock", wanted, holds.place_of(ticket)))
 
 
 class Unlock(Command[bool]):

@@ -17,10 +17,23 @@ from swarmboard.rules.lines import Line
 
 # A parked task looks again after this long, in case the one woken before it is never claimed.
 _RECHECK_SECONDS = 60
+# For this long, callers who asked later for a lock on the path leave it to a woken task.
+_HEAD_START_SECONDS = 2
 _STAMP = "parked"
 
 
+def ticket_of(task_id: str) -> str:
+    """It sorts before callers' tickets, so within one clock tick the task goes first."""
+    return f"#{task_id}"
+
+
+def end_head_start(draft: Draft, task_id: str) -> None:
+    if ticket_of(task_id) in draft.table(Space.TICKET):
+        draft.erase(Space.TICKET, ticket_of(task_id))
+
+
 def park(draft: Draft, task: TaskRow, path: str) -> None:
+    end_head_start(draft, task.id)
     if task.detail.parked_on != path:
         _line(draft, path, task.kind).push(task.id)
     wanted = draft.get(Space.WANTED, path)
@@ -66,6 +79,10 @@ def _wake_first(draft: Draft, path: str, kind: str) -> bool:
         if task and task.status is Status.PENDING and task.detail.parked_on == path:
             detail = replace(task.detail, parked_on=None)
             draft.put_task(replace(task, gate=Gate.RULED, expires=None, detail=detail))
+            ticket = {"for": "task", "paths": [path], "task": task.id, "since": detail.parked_since}
+            draft.put_quietly(
+                Space.TICKET, ticket_of(task.id), dumps(ticket), after(_HEAD_START_SECONDS)
+            )
             break
     return bool(line)
 

@@ -32,15 +32,6 @@ def place_in(tickets: Iterable[Record], ticket: str | None) -> tuple[int, str]:
     return holds.place_of(own) if own else (2 * NEXT, "")
 
 
-def ticket_ahead(
-    draft: Draft, purpose: str, wanted: Iterable[str], ticket: str | None
-) -> tuple[str, Record] | None:
-    waiting = draft.table(Space.TICKET).values()
-    if not waiting:
-        return None
-    return next(holds.tickets_before(waiting, purpose, wanted, place_in(waiting, ticket)), None)
-
-
 def issue(draft: Draft, ticket: str, purpose: str, wanted: list[str]) -> None:
     if ticket not in draft.table(Space.TICKET):
         value = dumps({"for": purpose, "paths": wanted})
@@ -51,9 +42,9 @@ def take_turn(draft: Draft, turn: Turn, written: list[str]) -> None:
     """Give way to earlier tickets, or use up the caller's own."""
     if turn.ticket is not None:
         draft.erase(Space.TICKET, check_name(turn.ticket, "ticket"))
-    elif ahead := ticket_ahead(draft, "turn", written, None):
-        key, ticket = ahead
-        raise holds.out_of_turn(key, key, ticket.agent)
+    elif waiting := draft.table(Space.TICKET).values():
+        for key, ticket in holds.tickets_before(waiting, "turn", written, place_in(waiting, None)):
+            raise holds.out_of_turn(key, key, ticket.agent)
 
 
 class Queue(Command[None]):

@@ -103,17 +103,8 @@ class AsyncHeldLock(AsyncBoard):
         #: Rises with each grant, so an outside system can refuse an older holder.
         self.token = token
         self._lease = backend.keeper.keep("lock", str(token), lease)
-
-    async def __aenter__(self) -> Self:
         self._was_holding = holding.get()
         holding.set(True)
-        return self
-
-    async def __aexit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        holding.set(self._was_holding)
-        await self.release()
 
     @property
     def lost(self) -> bool:
@@ -121,6 +112,7 @@ class AsyncHeldLock(AsyncBoard):
         return self._lease.lost
 
     async def release(self) -> None:
+        """Give the lock back. This does nothing if it is no longer held."""
         await self._backend.async_call(Unlock(Caller(self.agent), self.detach()))
 
     async def close(self) -> None:
@@ -129,4 +121,5 @@ class AsyncHeldLock(AsyncBoard):
     def detach(self) -> int:
         """Stop renewing the lease and keep the lock. Returns the token that resumes it."""
         self._backend.keeper.end(self._lease)
+        holding.set(self._was_holding)
         return self.token

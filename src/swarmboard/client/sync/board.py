@@ -100,17 +100,8 @@ class HeldLock(Board):
         #: Rises with each grant, so an outside system can refuse an older holder.
         self.token = token
         self._lease = backend.keeper.keep("lock", str(token), lease)
-
-    def __enter__(self) -> Self:
         self._was_holding = holding.get()
         holding.set(True)
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        holding.set(self._was_holding)
-        self.release()
 
     @property
     def lost(self) -> bool:
@@ -118,6 +109,7 @@ class HeldLock(Board):
         return self._lease.lost
 
     def release(self) -> None:
+        """Give the lock back. This does nothing if it is no longer held."""
         self._backend.call(Unlock(Caller(self.agent), self.detach()))
 
     def close(self) -> None:
@@ -126,4 +118,5 @@ class HeldLock(Board):
     def detach(self) -> int:
         """Stop renewing the lease and keep the lock. Returns the token that resumes it."""
         self._backend.keeper.end(self._lease)
+        holding.set(self._was_holding)
         return self.token
