@@ -123,10 +123,11 @@ class AsyncStateMethods(Handle):
         async def attempt(turn: Turn) -> T:
             # Its first read fixes the snapshot, which saves a round trip.
             tx = AsyncTransaction(self._backend, self._caller, None, check_reason(reason))
+            tx._turn = turn
             result = await async_resolved(fn(tx))
             if tx._ended is None:
-                await tx._commit(turn)
-            elif turn.ticket is not None:
+                await tx.commit()
+            elif tx._ended != "committed" and turn.ticket is not None:
                 await self._backend.async_call(Leave(self._caller, turn.ticket))
             return result
 

@@ -25,6 +25,8 @@ class AsyncTransaction(Buffered):
     """
 
     _opened = False
+    #: Set by `transact`, which tries again and so can give way to others.
+    _turn: Turn | None = None
 
     async def __aenter__(self) -> Self:
         if not self._opened:
@@ -118,17 +120,11 @@ class AsyncTransaction(Buffered):
 
     async def commit(self) -> int:
         """Commit, and return the revision."""
-        return await self._commit(None)
-
-    async def rollback(self) -> None:
-        """Drop the buffered writes, and end."""
-        self._ended = self._ended or "rolled back"
-
-    async def _commit(self, turn: Turn | None) -> int:
         work = self._open_work()
         if self._snapshot is None and (work.unversioned or work.streams):
             self._snapshot = await self._backend.async_call(Revision())
-        commit = Commit(traced(self._by), work.changes(self._snapshot or 0), self.reason, turn)
+        changes = work.changes(self._snapshot or 0)
+        commit = Commit(traced(self._by), changes, self.reason, self._turn)
         self._ended = "refused"
         try:
             revision = await self._backend.async_call(commit)
@@ -137,6 +133,10 @@ class AsyncTransaction(Buffered):
             raise
         self._ended = "committed"
         return revision
+
+    async def rollback(self) -> None:
+        """Drop the buffered writes, and end."""
+        self._ended = self._ended or "rolled back"
 
     async def _entries(self, keys: Iterable[str], *, depend: bool) -> list[Entry | None]:
         work = self._open_work()

@@ -122,10 +122,11 @@ class StateMethods(Handle):
         def attempt(turn: Turn) -> T:
             # Its first read fixes the snapshot, which saves a round trip.
             tx = Transaction(self._backend, self._caller, None, check_reason(reason))
+            tx._turn = turn
             result = resolved(fn(tx))
             if tx._ended is None:
-                tx._commit(turn)
-            elif turn.ticket is not None:
+                tx.commit()
+            elif tx._ended != "committed" and turn.ticket is not None:
                 self._backend.call(Leave(self._caller, turn.ticket))
             return result
 

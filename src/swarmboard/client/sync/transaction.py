@@ -26,6 +26,8 @@ class Transaction(Buffered):
     """
 
     _opened = False
+    #: Set by `transact`, which tries again and so can give way to others.
+    _turn: Turn | None = None
 
     def __enter__(self) -> Self:
         if not self._opened:
@@ -116,17 +118,11 @@ class Transaction(Buffered):
 
     def commit(self) -> int:
         """Commit, and return the revision."""
-        return self._commit(None)
-
-    def rollback(self) -> None:
-        """Drop the buffered writes, and end."""
-        self._ended = self._ended or "rolled back"
-
-    def _commit(self, turn: Turn | None) -> int:
         work = self._open_work()
         if self._snapshot is None and (work.unversioned or work.streams):
             self._snapshot = self._backend.call(Revision())
-        commit = Commit(traced(self._by), work.changes(self._snapshot or 0), self.reason, turn)
+        changes = work.changes(self._snapshot or 0)
+        commit = Commit(traced(self._by), changes, self.reason, self._turn)
         self._ended = "refused"
         try:
             revision = self._backend.call(commit)
@@ -135,6 +131,10 @@ class Transaction(Buffered):
             raise
         self._ended = "committed"
         return revision
+
+    def rollback(self) -> None:
+        """Drop the buffered writes, and end."""
+        self._ended = self._ended or "rolled back"
 
     def _entries(self, keys: Iterable[str], *, depend: bool) -> list[Entry | None]:
         work = self._open_work()
