@@ -41,4 +41,6 @@ class SetSchema(Procedure[None]):
             Space.ENTRY, self.path, newer_than=NEVER, with_live=True, after=after, limit=PAGE_ROWS
         ):
             yield from page
+            if len(page) < PAGE_ROWS:
+                return  # or it would chase those who keep writing
             after = page[-1].key

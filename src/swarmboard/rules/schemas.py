@@ -1,6 +1,6 @@
 """JSON Schemas on paths, enforced on the value that a write leaves."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -29,7 +29,12 @@ def validator(schema: str) -> Any:
     try:
         return jsonschema_rs.validator_for(document, offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
-        raise Invalid(f"The schema is not valid: {_clip(str(error).splitlines()[0])}") from None
+        field = pointer(getattr(error, "instance_path", ()))
+        raise Invalid(
+            f"The schema is not valid{field and f' at {field}'}: "
+            f"{_clip(str(error).splitlines()[0])}",
+            field=field,
+        ) from None
 
 
 def misfit(schema: str, value: str) -> tuple[str, str] | None:
@@ -41,11 +46,23 @@ def misfit(schema: str, value: str) -> tuple[str, str] | None:
         error = next(validator(schema).iter_errors(instance))
     except ValueError as fault:
         return "", _clip(str(fault))
-    place = list(error.instance_path)
-    if missing := getattr(error.kind, "property", None):
-        place.append(missing)
-    field = pointer(place)
+    field = pointer(_place_of(error, instance))
     return field, f"{f'at {field}: ' if field else ''}{_clip(error.message)}"
+
+
+def _place_of(error: Any, value: Any) -> Iterator[str | int]:
+    for part in error.instance_path:
+        if isinstance(value, dict) and isinstance(part, int):
+            # The library takes a name such as "007" for a number.
+            spellings = [name for name in value if name.lstrip("+0") == str(part).lstrip("0")]
+            part = min(spellings, key=len, default=part)
+        yield part
+        value = value.get(part) if isinstance(value, dict) else value and value[part]
+    # It reports a missing or unexpected member at the object that holds it.
+    if hasattr(error.kind, "property"):
+        yield error.kind.property
+    elif isinstance(value, dict):
+        yield from getattr(error.kind, "unexpected", ())[:1]
 
 
 def _clip(message: str) -> str:
