@@ -12,7 +12,7 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -67,7 +67,8 @@ class Harness(ExitStack):
             if side in result.errors:
                 continue
             try:
-                with self._fresh_run(row, copy_of=self._prepare(row, side)) as run:
+                prepared = self._prepare(row, side)
+                with self._fresh_run(row, prepared) if side.copy else nullcontext(prepared) as run:
                     result.runs.setdefault(side, []).append(self._call(row, side, run))
             except Exception as error:
                 result.errors[side] = error

@@ -28,7 +28,7 @@ class Side:
 
     The function may be async. Name it as `"module:function"` to keep its imports out of the other
     sides' processes. `prepare(run)` fills a database once, and each run of every side that names
-    the same `prepare` object gets a copy of it.
+    the same `prepare` object gets a copy of it, or without `copy` that database itself.
     """
 
     def __init__(
@@ -37,11 +37,13 @@ class Side:
         function: Callable[..., Any] | str,
         *,
         prepare: Callable[[Run], Any] | None = None,
+        copy: bool = True,
         **options: Any,
     ) -> None:
         self.label = label
         self.function = function
         self.prepare = prepare
+        self.copy = copy
         self.options = options
 
 

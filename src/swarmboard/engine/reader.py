@@ -9,16 +9,17 @@ from swarmboard.model.results import Status
 from swarmboard.model.rows import RECORD_COLUMNS, TASK_COLUMNS, Record, TaskRow
 from swarmboard.rules.command import Operation, R
 from swarmboard.store.base import Rows, Store
+from swarmboard.store.bulk import Given
 
 RECORDS = f"SELECT {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1"
 TASKS = f"SELECT {TASK_COLUMNS} FROM swarmboard.task_rows WHERE board = $1"
 #: The predicate of the index on status and kind. RUNNING tasks are found by their expiry.
 LISTED = "position > 0 AND status <> 'RUNNING'"
-#: The revision of the put or delete that gave key `{key}` its state at revision `{at}`.
-LAST_WRITE = """(
-    SELECT revision FROM swarmboard.log
-    WHERE board = $1 AND key = {key} AND revision <= {at} AND type IN ('put', 'delete')
-    ORDER BY key DESC, revision DESC LIMIT 1
+# With `key = given_key`, a planner could get this order from the primary key, and scan.
+_LATEST = """(revision, seq) = (
+    SELECT revision, seq FROM swarmboard.log
+    WHERE board = $1 AND key >= given_key AND (key, revision) <= (given_key, $3) AND {}
+    ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
 )"""
 
 
@@ -68,14 +69,16 @@ class Reader:
         if len(keys) == 1:
             rows = self.rows(f"{RECORDS} AND space = $2 AND key = $3", space, keys[0])
         else:
-            rows = self.rows(f"{RECORDS} AND space = $2 AND key = ANY($3)", space, keys)
+            rows = self.each(
+                keys, RECORD_COLUMNS, "records", "space = $3 AND key = given_key", space
+            )
         return [Record(*row) for row in rows]
 
     def tasks(self, ids: list[str]) -> list[TaskRow]:
         if len(ids) == 1:
             rows = self.rows(f"{TASKS} AND id = $2", ids[0])
         else:
-            rows = self.rows(f"{TASKS} AND id = ANY($2)", ids)
+            rows = self.each(ids, TASK_COLUMNS, "task_rows", "id = given_key")
         return [TaskRow.load(row) for row in rows]
 
     def under(
@@ -108,15 +111,26 @@ class Reader:
 
     def past(self, keys: list[str], at: int) -> dict[str, Record]:
         """The entries that existed at a revision, as they were, from the log."""
-        sql = f"""
-            SELECT l.key, l.revision, l.value, NULL, l.agent, l.time FROM (
-                SELECT key, {LAST_WRITE.format(key="r.key", at="$3")} AS written
-                FROM swarmboard.records r WHERE board = $1 AND space = 'entry' AND key = ANY($2)
-                LIMIT {NEVER}
-            ) AS wanted CROSS JOIN swarmboard.log l
-            WHERE l.board = $1 AND l.key = wanted.key AND l.revision = written AND l.type = 'put'
+        rows = self.last_events(keys, at, "type IN ('put', 'delete')")
+        return {
+            key: Record(key, revision, value, None, agent, time)
+            for key, revision, value, agent, time in rows
+            if value is not None
+        }
+
+    def last_events(self, keys: list[str], at: int, condition: str) -> Rows:
+        """For each key, its last event by a revision that meets a condition."""
+        columns = "key, revision, value, agent, time"
+        return self.each(keys, columns, "log", _LATEST.format(condition), at)
+
+    def each(self, keys: list[str], columns: str, table: str, match: str, *params: Any) -> Rows:
+        """The rows that match each `given_key`, at one index probe each. `params` start at `$3`.
+
+        Under a plan that was made for a small table, `= ANY(...)` would scan the whole board.
         """
-        return {row[0]: Record(*row) for row in self.rows(sql, keys, at) if row[2] is not None}
+        given = Given({"key": str}, [(key,) for key in dict.fromkeys(keys)])
+        source, first = self.store.bulk.joined(given, table, f"board = $1 AND {match}")
+        return self.rows(f"SELECT {columns} FROM {source}", *first, *params)
 
     def kinds(self, statuses: list[Status]) -> list[str]:
         """The kinds with a task of these statuses, at one index probe each. Not for RUNNING."""

@@ -1,30 +1,43 @@
 """The parts of the format that are the same in both databases."""
 
+from swarmboard.model.batch import NEVER
+from swarmboard.model.rows import Gate
+
+#: 1 for a task that runs, awaits a retry or is parked, 0 for one that is merely delayed. The index
+#: on expiry keeps the two apart, so that a million delayed tasks do not hide the few others.
+UNDER_WAY = f"(CASE WHEN attempts > 0 OR gate = {Gate.PARKED} THEN 1 ELSE 0 END)"
+
 # Secondary indexes are all partial, so that a planner with poor statistics cannot pick one for a
 # lookup by key. `position > 0` is always true: a query names it to use that index.
-INDEXES_1 = """
-CREATE INDEX {index}records_by_expiry ON swarmboard.records (board, expires)
+INDEXES_1 = f"""
+CREATE INDEX {{index}}records_by_expiry ON swarmboard.records (board, expires)
     WHERE expires IS NOT NULL;
-CREATE INDEX {index}tasks_ready ON swarmboard.task_rows (board, kind, priority DESC, position)
+CREATE INDEX {{index}}tasks_ready ON swarmboard.task_rows (board, kind, priority DESC, position)
     WHERE status = 'PENDING' AND expires IS NULL;
-CREATE INDEX {index}tasks_by_expiry ON swarmboard.task_rows (board, expires)
+CREATE INDEX {{index}}tasks_by_expiry ON swarmboard.task_rows (board, {UNDER_WAY}, expires)
     WHERE expires IS NOT NULL;
-CREATE INDEX {index}tasks_by_status ON swarmboard.task_rows (board, status, kind, position)
+CREATE INDEX {{index}}tasks_by_status ON swarmboard.task_rows (board, status, kind, position)
     WHERE position > 0 AND status <> 'RUNNING';
-CREATE INDEX {index}tasks_by_root ON swarmboard.task_rows (board, root, position)
+CREATE INDEX {{index}}tasks_by_root ON swarmboard.task_rows (board, root, position)
     WHERE root IS NOT NULL;
-CREATE INDEX {index}log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
-CREATE INDEX {index}log_by_task ON swarmboard.log (board, task, revision) WHERE task IS NOT NULL;
-CREATE INDEX {index}log_by_agent ON swarmboard.log (board, agent, revision) WHERE seq = 0;
+CREATE INDEX {{index}}log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
+CREATE INDEX {{index}}log_by_task ON swarmboard.log (board, task, revision) WHERE task IS NOT NULL;
+CREATE INDEX {{index}}log_by_agent ON swarmboard.log (board, agent, revision) WHERE seq = 0;
 """
 
+
+def by_expiry(columns: tuple[str, str], until: str, limit: str) -> str:
+    """These columns of the first records and tasks to expire on board `$1`, `limit` of each."""
+    of_records, of_tasks = columns
+    ranges = [
+        f"{of_records} FROM swarmboard.records WHERE",
+        *(f"{of_tasks} FROM swarmboard.task_rows WHERE {UNDER_WAY} = {n} AND" for n in (0, 1)),
+    ]
+    rest = f"board = $1 AND expires <= {until} ORDER BY expires LIMIT {limit}"
+    return " UNION ALL ".join(f"SELECT * FROM (SELECT {each} {rest}) AS part" for each in ranges)
+
+
 #: The first expiry on board `$1`, or NULL.
-FIRST_EXPIRY = """
-SELECT min(expires) FROM (
-    SELECT * FROM (SELECT expires FROM swarmboard.records
-        WHERE board = $1 AND expires IS NOT NULL ORDER BY expires LIMIT 1) AS of_records
-    UNION ALL
-    SELECT * FROM (SELECT expires FROM swarmboard.task_rows
-        WHERE board = $1 AND expires IS NOT NULL ORDER BY expires LIMIT 1) AS of_tasks
-) AS firsts
+FIRST_EXPIRY = f"""
+SELECT min(expires) FROM ({by_expiry(("expires", "expires"), str(NEVER), "1")}) AS firsts
 """

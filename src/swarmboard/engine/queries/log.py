@@ -1,6 +1,7 @@
 """Reading the log, at a cost that follows the page and not the log."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -20,29 +21,42 @@ from swarmboard.model.checks import (
 from swarmboard.model.errors import Invalid
 from swarmboard.model.results import Event, as_datetime
 from swarmboard.model.values import decode
+from swarmboard.store.bulk import Given
 
 EVENT_COLUMNS = "revision, seq, type, key, task, agent, time, value, reason"
 #: A revision, and an event's number within it.
 Place = tuple[int, int]
+Row = tuple[Any, ...]
 
 _LAST_SEQ = 2**31 - 1
 _PAGE_ROWS = 1000
-_FIRST_WINDOW = 1000
-_BY_AGENT = """
-SELECT revision FROM swarmboard.log
-WHERE board = $1 AND agent = $2 AND seq = 0 AND revision >= $3 AND revision <= $4
-ORDER BY agent {0}, revision {0} LIMIT $5
+_FIRST_WINDOW = 256
+# A watcher that keeps up is this near the end, and just reads on.
+_FEW_REVISIONS = 8
+_FEW_EVENTS = 8
+_OF_BOARD = "FROM swarmboard.log WHERE board = $1"
+_BETWEEN = "(revision, seq) > ($2, $3) AND (revision, seq) < ($4, $5)"
+# `+ 0` and `|| ''` hide a column from the planner, so that it has one index to choose.
+_ALSO_BETWEEN = _BETWEEN.replace("revision", "revision + 0")
+# Given `agent = $2`, a planner may walk the whole log in order. A range leaves it one way.
+_REVISIONS_OF_AGENT = f"""
+SELECT revision {_OF_BOARD} AND seq = 0
+    AND (agent, revision) >= ($2, $3) AND (agent, revision) <= ($2, $4)
+ORDER BY agent {{0}}, revision {{0}} LIMIT $5
 """
-_BY_PATH = """
-SELECT * FROM (SELECT revision FROM swarmboard.log
-    WHERE board = $1 AND key >= $2 AND key < $3 ORDER BY key LIMIT $6) AS own
-UNION ALL
-SELECT * FROM (SELECT revision FROM swarmboard.log
-    WHERE board = $1 AND key >= $4 AND key < $5 ORDER BY key LIMIT $6) AS below
+_COUNT_OF_PATH = f"""
+SELECT count(*) FROM (
+    SELECT * FROM (SELECT key {_OF_BOARD} AND key >= $2 AND key < $3 ORDER BY key LIMIT $6) AS own
+    UNION ALL
+    SELECT * FROM (SELECT key {_OF_BOARD} AND key >= $4 AND key < $5 ORDER BY key LIMIT $6) AS below
+) AS found
+"""
+_EDGE = f"""
+SELECT revision, seq {_OF_BOARD} AND {_BETWEEN} ORDER BY revision {{0}}, seq {{0}} LIMIT 1 OFFSET $6
 """
 
 
-def event_of(row: tuple[Any, ...]) -> Event:
+def event_of(row: Row) -> Event:
     revision, seq, kind, key, task, agent, time, value, reason = row
     key, position = paths.split_item_key(key) if kind == "append" else (key, None)
     data = None if value is None else decode(value)
@@ -118,88 +132,121 @@ class _Search:
     def __init__(self, log: Log, reader: Reader, low: Place, high: Place, limit: int) -> None:
         self._log, self._reader = log, reader
         self._low, self._high = low, high
-        self._size = min(limit, _PAGE_ROWS)
+        self._limit, self._size = limit, min(limit, _PAGE_ROWS)
         self._order = "DESC" if log.reverse else "ASC"
+        self._in_order = f"revision {self._order}, seq {self._order}"
+        # `$2` to `$5` are the places and `$6` is the limit. The filters' values follow.
+        self._params: list[Any] = []
+        self._filters = self._filter("agent || '' = {}", log.agent)
+        self._filters += self._filter("type = {}", log.type)
 
-    def rows(self) -> Iterator[tuple[Any, ...]]:
-        if self._log.task is None and self._log.path:
-            return self._by_path(self._log.path)
-        if self._log.task is None and self._log.agent is not None:
-            return self._by_agent(self._log.agent)
-        return self._between(self._low[0], self._high[0])
+    def rows(self) -> Iterator[Row]:
+        log = self._log
+        if log.path:
+            under = "(key || '' = {} OR (key || '' >= {} AND key || '' < {}))"
+            self._filters += self._filter(under, log.path, *paths.below(log.path))
+        if log.task is not None:
+            return self._by_task(log.task)
+        if self._high[0] - self._low[0] > _FEW_REVISIONS:
+            if log.path:
+                return self._by_path(log.path)
+            if log.agent is not None:
+                return self._by_agent(log.agent)
+        return self._walk(self._low, self._high)
 
-    def _by_agent(self, agent: str) -> Iterator[tuple[Any, ...]]:
-        first, last = self._low[0], self._high[0]
-        sql = _BY_AGENT.format(self._order)
-        while found := self._reader.rows(sql, agent, first, last, self._size + 1):
+    def _by_task(self, task: str) -> Iterator[Row]:
+        own = self._filter("(task, revision) >= ({0}, $2) AND (task, revision) <= ({0}, $4)", task)
+        where = f"task IS NOT NULL AND {_ALSO_BETWEEN}{own}"
+        return self._pages(where, f"task {self._order}, {self._in_order}", self._low, self._high)
+
+    def _by_agent(self, agent: str) -> Iterator[Row]:
+        """A commit has one agent, so only its first event is in the index."""
+        sql = _REVISIONS_OF_AGENT.format(self._order)
+        while found := self._reader.rows(sql, agent, self._low[0], self._high[0], self._size + 1):
             revisions = [revision for (revision,) in found]
-            yield from self._between(first, last, revisions)
-            first, last = self._beyond(revisions[-1], first, last)
+            yield from self._in_commits(revisions)
+            if len(found) <= self._size:
+                return
+            last = revisions[-1]
+            self._pass((last - 1, _LAST_SEQ) if self._log.reverse else (last + 1, -1))
 
-    def _by_path(self, path: str) -> Iterator[tuple[Any, ...]]:
-        """A busy path is found soonest in order, a quiet one by key: try both, ever harder."""
-        first, last = self._low[0], self._high[0]
-        window = _FIRST_WINDOW
-        while first <= last:
+    def _in_commits(self, revisions: list[int]) -> Iterator[Row]:
+        """Small commits are loaded together. A large one is walked, so a page costs a page."""
+        heads = Given({"revision": int}, [(revision,) for revision in revisions])
+        match = f"board = $1 AND revision = given_revision AND seq <= {_FEW_EVENTS}"
+        source, params = self._reader.store.bulk.joined(heads, "log", match)
+        commits = defaultdict(list)
+        for row in self._reader.rows(f"SELECT {EVENT_COLUMNS} FROM {source}", *params):
+            commits[row[0]].append(row)
+        for revision in revisions:
+            low, high = max(self._low, (revision, -1)), min(self._high, (revision, _LAST_SEQ))
+            if len(commits[revision]) > _FEW_EVENTS:
+                yield from self._walk(low, high)
+                continue
+            for row in sorted(commits[revision], reverse=self._log.reverse):
+                if low < row[:2] < high and self._log.type in (None, row[2]):
+                    yield row
+
+    def _by_path(self, path: str) -> Iterator[Row]:
+        """A quiet path is found soonest by key, a busy one in order: try both, ever harder."""
+        ranges = (path, paths.successor(path), *paths.below(path))
+        window = max(_FIRST_WINDOW, 2 * self._size)
+        while self._reader.rows(_COUNT_OF_PATH, *ranges, window)[0][0] >= window:
+            edge = self._reader.rows(_EDGE.format(self._order), *self._low, *self._high, window)
+            if not edge:
+                yield from self._walk(self._low, self._high)
+                return
+            revision, seq = edge[0]
             if self._log.reverse:
-                yield from self._between(edge := max(first, last - window), last)
+                yield from self._walk((revision, seq - 1), self._high)
             else:
-                yield from self._between(first, edge := min(last, first + window))
-            first, last = self._beyond(edge, first, last)
-            if first > last:
-                return
+                yield from self._walk(self._low, (revision, seq + 1))
+            self._pass((revision, seq))
             window *= 4
-            ranges = (path, paths.successor(path), *paths.below(path))
-            found = self._reader.rows(_BY_PATH, *ranges, window)
-            if len(found) < window:
-                revisions = sorted(
-                    {r for (r,) in found if first <= r <= last}, reverse=self._log.reverse
-                )
-                for start in range(0, len(revisions), self._size):
-                    yield from self._between(first, last, revisions[start : start + self._size])
-                return
+        yield from self._by_key(ranges)
 
-    def _beyond(self, revision: int, first: int, last: int) -> tuple[int, int]:
-        return (first, revision - 1) if self._log.reverse else (revision + 1, last)
+    def _by_key(self, ranges: tuple[str, str, str, str]) -> list[Row]:
+        """Sorts the places of all the path's events, and loads only the first."""
+        places = " UNION ALL ".join(
+            f"""SELECT * FROM (SELECT revision, seq {_OF_BOARD} AND {_ALSO_BETWEEN}{self._filters}
+                {self._filter("key >= {} AND key < {}", *ends)}
+                ORDER BY key LIMIT {NEVER}) AS part"""
+            for ends in (ranges[:2], ranges[2:])
+        )
+        sql = f"SELECT * FROM ({places}) AS places ORDER BY {self._in_order} LIMIT $6"
+        firsts = self._reader.rows(sql, *self._low, *self._high, self._limit, *self._params)
+        if not firsts:
+            return []
+        match = "board = $1 AND revision = given_revision AND seq = given_seq"
+        given = Given({"revision": int, "seq": int}, firsts)
+        source, params = self._reader.store.bulk.joined(given, "log", match)
+        rows = self._reader.rows(f"SELECT {EVENT_COLUMNS} FROM {source}", *params)
+        return sorted(rows, key=lambda row: row[:2], reverse=self._log.reverse)
 
-    def _between(
-        self, first: int, last: int, revisions: list[int] | None = None
-    ) -> Iterator[tuple[Any, ...]]:
-        low, high = max(self._low, (first, -1)), min(self._high, (last, _LAST_SEQ))
+    def _walk(self, low: Place, high: Place) -> Iterator[Row]:
+        return self._pages(_BETWEEN, self._in_order, low, high)
+
+    def _pages(self, where: str, order: str, low: Place, high: Place) -> Iterator[Row]:
+        sql = f"""SELECT {EVENT_COLUMNS} {_OF_BOARD} AND {where}{self._filters}
+            ORDER BY {order} LIMIT $6"""
         while low < high:
-            sql, params = self._statement(revisions)
-            page = self._reader.rows(sql, *low, *high, self._size, *params)
+            page = self._reader.rows(sql, *low, *high, self._size, *self._params)
             yield from page
             if len(page) < self._size:
                 return
             low, high = (low, page[-1][:2]) if self._log.reverse else (page[-1][:2], high)
 
-    def _statement(self, revisions: list[int] | None) -> tuple[str, list[Any]]:
-        log, order = self._log, self._order
-        bounds = "(revision, seq) > ($2, $3) AND (revision, seq) < ($4, $5)"
-        # `|| ''` and `+ 0` keep a planner from an index that would need a sort or a long scan.
-        if revisions is not None or log.task is not None:
-            bounds = bounds.replace("revision", "revision + 0")
-        filters: list[tuple[str, list[Any]]] = [
-            ("revision = ANY({})", [revisions]),
-            ("task = {}", [log.task]),
-            ("agent || '' = {}", [log.agent]),
-            ("type = {}", [log.type]),
-            (
-                "(key || '' = {} OR (key || '' >= {} AND key || '' < {}))",
-                [log.path or None, *paths.below(log.path or "")],
-            ),
-        ]
-        conditions = [bounds]
-        params: list[Any] = []
-        for condition, values in filters:
-            if values[0] is not None:
-                numbers = range(7 + len(params), 7 + len(params) + len(values))
-                conditions.append(condition.format(*(f"${number}" for number in numbers)))
-                params += values
-        sql = f"""
-            SELECT {EVENT_COLUMNS} FROM swarmboard.log
-            WHERE board = $1 AND {" AND ".join(conditions)}
-            ORDER BY revision {order}, seq {order} LIMIT $6
-        """
-        return sql, params
+    def _pass(self, place: Place) -> None:
+        """Leave out all up to this place from now on."""
+        if self._log.reverse:
+            self._high = place
+        else:
+            self._low = place
+
+    def _filter(self, condition: str, *values: Any) -> str:
+        """` AND condition` with the values as parameters, or nothing if there is no value."""
+        if values[0] is None:
+            return ""
+        first = 7 + len(self._params)
+        self._params += values
+        return " AND " + condition.format(*(f"${first + n}" for n in range(len(values))))

@@ -16,12 +16,13 @@ from swarmboard.model.values import check_several, decode
 _LAST_POSITION = 10**12 - 1
 _QUICK_ITEMS = 16
 _ITEMS = """
-SELECT key, revision, seq, agent, time, value FROM swarmboard.log
-WHERE board = $1 AND revision + 0 <= $2 AND value IS NOT NULL AND {} ORDER BY key
+SELECT key, revision, seq, value, agent, time FROM swarmboard.log
+WHERE board = $1 AND revision + 0 <= $2 AND value IS NOT NULL AND key >= $3 AND key <= $4
+ORDER BY key
 """
 _LAST_TRUNCATE = """
 SELECT revision, seq, value FROM swarmboard.log
-WHERE board = $1 AND key = $2 AND revision <= $3 AND type = 'truncate'
+WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type = 'truncate'
 ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
 """
 _LAST_ITEM = """
@@ -56,16 +57,15 @@ def items_at(reader: Reader, stream: str, positions: Sequence[int], at: int) -> 
     for start in range(0, len(positions), PAGE_ROWS):
         page = positions[start : start + PAGE_ROWS]
         if page[-1] - page[0] == len(page) - 1:
-            ends = item_key(stream, page[0]), item_key(stream, page[-1])
-            rows = reader.rows(_ITEMS.format("key >= $3 AND key <= $4"), at, *ends)
+            found = reader.rows(_ITEMS, at, item_key(stream, page[0]), item_key(stream, page[-1]))
+            rows = list({row[0]: (*row[:2], *row[3:]) for row in sorted(found)}.values())
         else:
             keys = [item_key(stream, position) for position in page]
-            rows = reader.rows(_ITEMS.format("key = ANY($3)"), at, keys)
+            rows = sorted(reader.last_events(keys, at, "value IS NOT NULL"))
         reader.check_kept(at)
-        latest = {row[0]: row for row in sorted(rows)}
         items += [
             Item(split_item_key(key)[1], decode(value), agent, revision, as_datetime(time))
-            for key, revision, _, agent, time, value in latest.values()
+            for key, revision, value, agent, time in rows
         ]
     return items
 

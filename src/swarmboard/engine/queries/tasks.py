@@ -4,23 +4,25 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from swarmboard.engine.reader import LISTED, Query, Reader
+from swarmboard.engine.reader import LISTED, TASKS, Query, Reader
 from swarmboard.model.batch import NEVER
 from swarmboard.model.checks import check_id, check_name, check_optional_integer, shown
 from swarmboard.model.errors import Invalid
 from swarmboard.model.paths import owned
 from swarmboard.model.results import Attempt, Status, Task, TaskCount, as_datetime
-from swarmboard.model.rows import Gate, Space, TaskRow
+from swarmboard.model.rows import Space, TaskRow
 from swarmboard.model.values import decode
 from swarmboard.rules.claims import Claimed
 from swarmboard.rules.command import split_step_token
 from swarmboard.rules.holds import lease_lost
 from swarmboard.rules.lifecycle import no_such_task
+from swarmboard.store.bulk import Given
+from swarmboard.store.tables import UNDER_WAY
 
 # These name the predicates of the indexes that serve them.
-_RUNNING = "expires IS NOT NULL AND status || '' = 'RUNNING'"
+_TIMED = f"{UNDER_WAY} = 1 AND expires IS NOT NULL"
+_RUNNING = f"{_TIMED} AND status || '' = 'RUNNING'"
 _READY = "status = 'PENDING' AND expires IS NULL"
-_OF_T = ", ".join(f"t.{column}" for column in TaskRow.__struct_fields__)
 # With more kinds than this, a listing sorts each status instead.
 _KINDS_BY_RANGE = 40
 _OUTCOMES = {
@@ -101,8 +103,7 @@ class Tasks(Query[list[Task]]):
             edge = _existing_task(reader, self.after).position
         limit = NEVER if self.limit is None else self.limit
         order = f"ORDER BY position {'DESC' if self.reverse else 'ASC'} LIMIT $3"
-        select = f"""SELECT id, position FROM swarmboard.task_rows
-            WHERE board = $1 AND position {"<" if self.reverse else ">"} $2
+        select = f"""{TASKS} AND position {"<" if self.reverse else ">"} $2
             AND status || '' = coalesce($4, status) AND kind || '' = coalesce($5, kind)
             AND coalesce(agent, '') = coalesce($6, agent, '')"""
         params: list[Any] = [edge, limit, self.status and self.status.value, self.kind, self.agent]
@@ -113,14 +114,8 @@ class Tasks(Query[list[Task]]):
             ranges = self._index_ranges(reader, params)
         # Each range gives its first few. One statement keeps them one snapshot.
         parts = [f"SELECT * FROM ({select} AND {each} {order}) AS part" for each in ranges]
-        sql = f"""
-            SELECT {_OF_T} FROM (
-                SELECT id FROM ({" UNION ALL ".join(parts)}) AS parts {order}
-            ) AS firsts CROSS JOIN swarmboard.task_rows t WHERE t.board = $1 AND t.id = firsts.id
-        """
-        found = map(TaskRow.load, reader.timely_rows(sql, *params))
-        in_order = sorted(found, key=lambda task: task.position, reverse=self.reverse)
-        return [task.public() for task in in_order]
+        sql = f"SELECT * FROM ({' UNION ALL '.join(parts)}) AS parts {order}"
+        return [TaskRow.load(row).public() for row in reader.timely_rows(sql, *params)]
 
     def _index_ranges(self, reader: Reader, params: list[Any]) -> list[str]:
         """A condition for each status and kind that may match."""
@@ -216,13 +211,17 @@ class HasWork(_OfKinds):
     """Whether a task of these kinds is running, ready, parked or due for a retry."""
 
     def run(self, reader: Reader) -> bool:
-        select = "SELECT * FROM (SELECT 1 AS found FROM swarmboard.task_rows WHERE board = $1 AND"
+        # One statement, or a task could pass from one range to the other unseen.
+        kinds, params = reader.store.bulk.table(Given({"kind": str}, [(k,) for k in self.kinds]))
+        select = "SELECT 1 AS found FROM swarmboard.task_rows WHERE board = $1 AND"
         sql = f"""
-            {select} kind = ANY($2) AND {_READY} ORDER BY kind LIMIT 1) AS ready UNION ALL
-            {select} expires IS NOT NULL AND (kind || '') = ANY($2) AND status || '' <> 'WAITING'
-                AND (attempts > 0 OR gate = {Gate.PARKED}) ORDER BY expires LIMIT 1) AS timed
+            SELECT 1 FROM {kinds} WHERE coalesce(
+                ({select} kind = given_kind AND {_READY} ORDER BY priority DESC, position LIMIT 1),
+                ({select} {_TIMED} AND kind || '' = given_kind AND status || '' <> 'WAITING'
+                    ORDER BY expires LIMIT 1)
+            ) = 1 LIMIT 1
         """
-        return bool(reader.timely_rows(sql, self.kinds))
+        return bool(reader.timely_rows(sql, *params))
 
 
 class NextKind(_OfKinds):
