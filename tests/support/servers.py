@@ -1,6 +1,7 @@
 """Servers on a thread of the test's own process."""
 
 import itertools
+import re
 import threading
 from contextlib import contextmanager
 
@@ -53,6 +54,7 @@ class SharedServer:
         """The address of a new application for a database. Its token is `TOKEN`."""
         app = create_app(database, token=TOKEN, mcp=False)
         route = Mount(f"/{next(self._numbers)}", app)
+        route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)  # keys hold line breaks
         self._routes.append(route)
         address = self._address + route.path
         _apps[address] = app

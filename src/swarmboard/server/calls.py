@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
@@ -14,6 +15,7 @@ from swarmboard.client.remote import requests
 from swarmboard.client.remote.operations import BY_NAME, Declared, Permission
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.queries.state import Revision
+from swarmboard.engine.queries.tasks import GetTask
 from swarmboard.engine.reader import Query
 from swarmboard.model.checks import shown
 from swarmboard.model.errors import Error, Invalid, NotFound
@@ -22,7 +24,7 @@ from swarmboard.rules.command import Command
 from swarmboard.rules.posting import NewTasks, Post
 from swarmboard.rules.receipts import Idempotency
 from swarmboard.server import idempotency, waits
-from swarmboard.server.access import Access
+from swarmboard.server.access import ANONYMOUS, Access
 from swarmboard.server.auth import access_of
 from swarmboard.server.decoding import context_of, parse, shape_of
 from swarmboard.server.hosting import is_drop
@@ -105,6 +107,11 @@ def _declared(name: str) -> Declared:
 async def _perform(
     request: Request, access: Access, declared: Declared, operation: Any, once: Idempotency | None
 ) -> Any:
+    by = getattr(operation, "by", None)
+    if by is not None and by.claim is not None and by.agent == ANONYMOUS:
+        # A request that names a step and no agent is by the agent that claimed it.
+        task = await access.async_call(GetTask(by.task))
+        operation.by = replace(by, agent=task.agent) if task and task.agent else by
     if isinstance(operation, Command):
         return await access.write(operation, once)
     if isinstance(operation, requests.PostOne):
@@ -118,7 +125,7 @@ async def _perform(
 
 
 async def _post(access: Access, asked: requests.PostOne, once: Idempotency | None) -> Task:
-    options = msgspec.structs.asdict(asked)
+    options = asdict(asked)
     by, reason, context, task_id = map(options.pop, ("by", "reason", "context", "id"))
     ids = None if task_id is None else [task_id]
     new = NewTasks(contexts=[context_of(context)], ids=ids, **options)

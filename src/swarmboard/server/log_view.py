@@ -71,7 +71,11 @@ def _shown(grant: Grant, kinds: Kinds, event: Event) -> Event | None:
         if event.type.startswith("subscription.") and not grant.serves(event.value.get("kind")):
             return None
         return event if is_served else replace(event, task=None)
-    if not (is_served or (event.type == "task.handed_off" and grant.serves(event.value["kind"]))):
+    if event.type == "task.handed_off" and is_served != grant.serves(event.value["kind"]):
+        # The task crosses the token's edge, and only the side within it shows.
+        hidden = dict.fromkeys(("kind", "context") if is_served else ("from",))
+        event = replace(event, value=event.value | hidden)
+    elif not is_served:
         return None
     if grant.paths is None or event.agent == grant.agent:
         return _without_keys(grant, event)

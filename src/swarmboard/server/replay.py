@@ -73,7 +73,9 @@ class Replay(Query[Any]):
         rows += reader.tasks(self.receipt.outcome) if self.receipt.outcome else []
         held = {
             task.id: Claimed.of(task, task.claim)
-            for task in sorted(rows, key=lambda task: (-task.priority, task.position))
+            for task in sorted(
+                rows, key=lambda task: (task.claim or 0, -task.priority, task.position)
+            )
             if task.status is Status.RUNNING and task.claim and task.claim <= revision
         }
         return list(held.values())

@@ -9,7 +9,7 @@ from swarmboard.engine import clock
 from swarmboard.engine.history.retention import GetRetention
 from swarmboard.engine.history.why import Why
 from swarmboard.engine.leases import Renew
-from swarmboard.engine.queries import listings, state, streams, tasks
+from swarmboard.engine.queries import backlog, listings, state, streams, tasks
 from swarmboard.engine.queries.log import Log
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model import paths
@@ -55,7 +55,7 @@ def under(grant: Grant, query: Query[Any]) -> Query[Any]:
             grant.check_keys(*query.keys)
         case streams.Read():
             grant.check_keys(query.stream)
-        case tasks.HasWork() | tasks.NextKind():
+        case tasks.HasWork() | tasks.NextKind() | backlog.Backlogs():
             grant.check_kinds(*query.kinds)
         case _ if show := _FILTERED.get(type(query)):
             return _View(show, grant, query)

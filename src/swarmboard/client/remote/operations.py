@@ -13,7 +13,7 @@ from swarmboard.client.remote import requests
 from swarmboard.engine import clock
 from swarmboard.engine.history import boards, compaction, fork, purge, retention, why
 from swarmboard.engine.leases import Renew
-from swarmboard.engine.queries import listings, log, state, streams, tasks
+from swarmboard.engine.queries import backlog, listings, log, state, streams, tasks
 from swarmboard.engine.queries.tokens import Tokens
 from swarmboard.engine.schema_change import SetSchema
 from swarmboard.model import causes, history, results
@@ -80,6 +80,7 @@ GROUPS: dict[str, list[Declared]] = {
         Declared("tasks", tasks.Tasks, list[Task], READ),
         Declared("wait", requests.WaitFor, Task, READ),
         Declared("task_counts", tasks.CountTasks, list[results.TaskCount], READ),
+        Declared("backlogs", backlog.Backlogs, dict[str, backlog.Backlog], READ),
         Declared("attempts", tasks.Attempts, list[results.Attempt], READ),
         Declared("dependencies", tasks.Dependencies, list[Task], READ),
         Declared("cancel", posting.Cancel, Task, WRITE),

@@ -23,7 +23,8 @@ from swarmboard.rules.command import Command, Operation, Then
 _BATCH_BYTES = 8 * 2**20
 _BATCH_CALLS = 2000
 _LONGEST_PAUSE = 0.5
-_OPENING_SECONDS = 5.0
+# A wrong address should not take the whole timeout to show.
+_OPENING_SECONDS = 3.0
 _jitter = random.SystemRandom()
 _decode_replies = msgspec.json.Decoder(list[Reply]).decode
 
