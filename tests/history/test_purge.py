@@ -5,6 +5,7 @@ import pytest
 
 import swarmboard
 from swarmboard.engine.history import batches, purge
+from swarmboard.engine.history.export import Export
 from swarmboard.model import limits
 
 
@@ -140,3 +141,15 @@ def test_purged_values_are_gone_from_the_bytes_of_sqlite_files(tmp_path):
         stored = (tmp_path / "board.db").read_bytes()
     assert b"<public>" in stored
     assert stored.count(b"<private>") == 0
+
+
+def test_purge_says_so_when_a_long_read_keeps_copies_in_the_wal(sqlite_url):
+    with swarmboard.connect(sqlite_url, timeout=0.2) as board:
+        board.put("secret", 1, version=0)
+        reading = board._backend.call(Export())
+        next(reading)
+        with pytest.raises(swarmboard.OutcomeUnknown, match="Purge again"):
+            board.purge("secret")
+        reading.close()
+        board.purge("secret")
+        assert Path(f"{sqlite_url}-wal").stat().st_size == 0

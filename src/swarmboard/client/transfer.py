@@ -1,7 +1,9 @@
-"""Moving an export between a board and a file. It all blocks, so async code uses a thread."""
+"""Moving an export between a board and a file. It all blocks, so async code uses a thread.
+
+What only this needs is imported late, so that every other program starts sooner.
+"""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import partial
@@ -10,8 +12,6 @@ from pathlib import Path
 from typing import IO
 
 from swarmboard.engine.backend import Backend
-from swarmboard.engine.history.export import Export
-from swarmboard.engine.history.importing import Import
 from swarmboard.model.errors import Invalid
 from swarmboard.model.values import decode
 from swarmboard.rules.command import Caller
@@ -41,12 +41,16 @@ class Transfer:
         self._is_abandoned = True
 
     def export(self) -> int:
+        from swarmboard.engine.history.export import Export
+
         with closing(self._backend.call(Export())) as lines, _writing(self._file) as file:
             for line in self._watched(lines):
                 file.write(line)
         return int(decode(line)["revision"])
 
     def import_(self, by: Caller) -> int:
+        from swarmboard.engine.history.importing import Import
+
         with _reading(self._file) as file:
             chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
             return self._backend.call(Import(by, self._watched(chunks)))
@@ -85,6 +89,8 @@ def _writing(file: File) -> Iterator[IO[bytes]]:
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """An earlier backup stays until the new one is whole and on disk, for its owner alone."""
+    import tempfile
+
     # A database is not opened to see what it is, as closing it would drop this process's locks.
     if any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-shm")):
         raise Invalid(f"{str(path)!r} is a SQLite database. Export to another file.")

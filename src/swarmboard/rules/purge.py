@@ -1,6 +1,7 @@
 """The commit of a purge: everything under some paths is deleted."""
 
 from swarmboard.model.batch import NEVER
+from swarmboard.model.paths import owned
 from swarmboard.model.rows import Space
 from swarmboard.rules import holds, state, subscriptions
 from swarmboard.rules.command import Command, Landed
@@ -29,9 +30,13 @@ class Clear(Command[int | None]):
             return None
         entries = self._existing(draft, Space.ENTRY, self.entries)
         streams = self._existing(draft, Space.STREAM, self.streams)
-        draft.preload(
-            (Space.ENTRY, key) for key in entries if subscriptions.subscribers(draft, key)
-        )
+        watched = [
+            (key, subscription.name)
+            for key in (*entries, *streams)
+            for subscription in subscriptions.subscribers(draft, key)
+        ]
+        draft.preload((Space.ENTRY, key) for key, _ in watched)
+        draft.preload((Space.SERIAL, owned(owned(name, key))) for key, name in watched)
         for key in entries:
             state.record_change(draft, key, None)
         for stream in streams:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from swarmboard.engine.history import batches
+from swarmboard.engine.history.lineage import IS_FINISHED, Lineage
 from swarmboard.engine.history.lookups import AT_PLACE, PLACE, last_writes
 from swarmboard.engine.reader import LISTED, Reader
 from swarmboard.model import paths
@@ -47,7 +48,7 @@ _TASK = {"id": str, "low": str, "high": str, "floor": int}
 _OWNED = "key >= given_low AND key < given_high"
 # A failed or cancelled dependent can be retried, and then needs its dependencies again.
 _IS_UNNEEDED = f"""
-id = given_id AND version < given_floor AND status || '' IN ('COMPLETED', 'FAILED', 'CANCELLED')
+id = given_id AND version < given_floor AND {IS_FINISHED}
 AND NOT EXISTS (
     SELECT 1 FROM swarmboard.records WHERE board = $1 AND space = '{Space.DEPENDENT}' AND {_OWNED}
     AND (
@@ -74,10 +75,11 @@ class Compactor:
             place = events[-1][:2]
             self.events += len(self._run([*self._dropping(events), _progress(place)])[0])
             yield
+        lineage = Lineage(self._reader, self.floor)
         for status in sorted(FINISHED):
             sql, after = _FINISHED.format(status=status.value), ("", 0)
             while tasks := self._reader.rows(sql, *after, self.floor, batches.ROWS):
-                yield from self._drop_tasks([task[0] for task in tasks])
+                yield from self._drop_tasks([task[0] for task in tasks], lineage)
                 after = tasks[-1][1:]
         self._run([_progress((self.floor, -1))])
 
@@ -136,11 +138,12 @@ class Compactor:
         statement = self._bulk.delete(Given({"key": str, **PLACE}, cut), "log", match)
         self.events += len(self._run([statement])[0])
 
-    def _drop_tasks(self, ids: list[str]) -> Iterator[None]:
+    def _drop_tasks(self, ids: list[str], lineage: Lineage) -> Iterator[None]:
         """Drop those that nothing needs, and then the tasks that only they needed."""
         waiting = set(ids)
         while waiting:
             batch = [waiting.pop() for _ in range(min(len(waiting), batches.ROWS))]
+            batch = lineage.without_links(batch)
             needs = self._reader.records(Space.NEEDS, batch)
             edges = [(need.key, needed) for need in needs for needed in need.data]
             tasks, events, *_ = self._run(self._dropping_tasks(batch, edges))

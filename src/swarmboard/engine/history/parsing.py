@@ -217,7 +217,7 @@ def _header(text: bytes) -> Header:
         raise Invalid(f"It is not one line of JSON ({error}).") from None
     if not isinstance(found, dict) or "swarmboard" not in found:
         raise Invalid("It is not the header that an export of Swarmboard starts with.")
-    if found["swarmboard"] != FORMAT:
+    if msgspec.convert(found["swarmboard"], int) != FORMAT:
         raise Invalid(
             f"The export has format {shown(found['swarmboard'])}, and this Swarmboard reads "
             f"{FORMAT}. Upgrade Swarmboard."
