@@ -120,6 +120,18 @@ def test_thread_brought_over_from_another_saver_goes_on(memory_board):
     assert said(chat(new)) == exchange("a", "b")
 
 
+def test_thread_survives_compaction_and_goes_its_own_way_in_a_fork(board):
+    graph = chat(BoardSaver(board))
+    say(graph, "a")
+    board.compact(board.revision())
+
+    with board.fork("trial") as fork:
+        say(chat(BoardSaver(fork)), "c")
+        say(graph, "b")
+        assert said(chat(BoardSaver(fork))) == exchange("a", "c")
+    assert said(chat(BoardSaver(board))) == exchange("a", "b")
+
+
 def test_forgotten_thread_is_not_stored_again(memory_board, monkeypatch):
     monkeypatch.setattr(threads, "REMEMBERED_THREADS", 10)
     saver = BoardSaver(memory_board)
