@@ -4,14 +4,16 @@ import logging
 
 import click
 
+from swarmboard.cli.options import board_option, url_option
+
 
 @click.command()
 @click.argument("target", metavar="APP:SWARM")
 @click.option(
     "--processes", "-p", default=1, show_default=True, help="How many workers to keep running."
 )
-@click.option("--url", help="The database.  [default: $SWARMBOARD_URL, or .swarmboard/board.db]")
-@click.option("--board", default="default", show_default=True, help="The board's name.")
+@url_option
+@board_option
 @click.option(
     "--grace",
     type=float,
@@ -28,7 +30,6 @@ def run(target: str, processes: int, url: str | None, board: str, grace: float |
     \b
     swarmboard run app:swarm --processes 4
     """
-    from swarmboard.model.errors import Error
     from swarmboard.swarm.supervisor import StartFailed, logger, supervise
     from swarmboard.swarm.worker import LOG_FORMAT
 
@@ -36,5 +37,5 @@ def run(target: str, processes: int, url: str | None, board: str, grace: float |
     logger.setLevel(logging.INFO)
     try:
         supervise(target, processes=processes, url=url, board=board, grace=grace)
-    except (StartFailed, Error) as error:
+    except StartFailed as error:
         raise click.ClickException(str(error)) from None

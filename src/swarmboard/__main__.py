@@ -1,0 +1,3 @@
+from swarmboard.cli import main
+
+main(prog_name="swarmboard")

@@ -1,0 +1,5 @@
+"""The `swarmboard` command."""
+
+from swarmboard.cli.root import main
+
+__all__ = ["main"]
