@@ -12,6 +12,7 @@ import swarmboard
 from swarmboard import Invalid
 from swarmboard.rules import schemas
 from tests.support.processes import Child
+from tests.support.threads import race_threads
 
 FINDING = {
     "type": "object",
@@ -103,6 +104,7 @@ def test_a_schema_that_entries_break_is_refused_naming_them(board):
     with pytest.raises(Invalid, match=r"'findings/03' \(at /line.*'findings/05'.*and more"):
         board.set_schema("findings", FINDING)
     assert board.schemas() == {}
+    board.put("findings/00", "still free", version=1)
 
 
 def test_a_misfit_written_while_the_entries_are_checked_refuses_the_schema(board, monkeypatch):
@@ -122,7 +124,7 @@ def write_in_a_loop(parent, url, name):
     with swarmboard.connect(url) as board:
         for line in itertools.count():
             board.put(f"findings/{name}/{line}", {"line": line}, version=0)
-            if line == 100:
+            if line == 20:
                 parent.send()
 
 
@@ -132,6 +134,12 @@ def test_a_schema_can_be_set_on_a_busy_path(board, url):
             writer.receive()
         board.set_schema("findings", FINDING)
     assert board.schemas() == {"findings": FINDING}
+
+
+def test_workers_that_start_together_set_their_schema_once(board):
+    board.put("findings/1", {"line": 1}, version=0)
+    race_threads(8, lambda index: board.set_schema("findings", FINDING))
+    assert (board.schemas(), board.revision()) == ({"findings": FINDING}, 2)
 
 
 def test_an_open_step_meets_a_schema_that_was_set_meanwhile(board):

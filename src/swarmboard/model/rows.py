@@ -27,6 +27,7 @@ class Space:
     ENTRY: Final = "entry"
     STREAM: Final = "stream"  # a stream's length; its items are in the log
     SCHEMA: Final = "schema"
+    TRIAL: Final = "trial"  # a schema that is being set, until a write breaks it
     SUBSCRIPTION: Final = "subscription"
     LOCK: Final = "lock"
     TURN: Final = "turn"  # a step's turn on a contested path

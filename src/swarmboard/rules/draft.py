@@ -19,7 +19,7 @@ from swarmboard.rules.command import SYSTEM, Caller
 
 #: Small spaces that most writes consult. A process caches each group whole, under one stamp.
 GROUPS = {
-    "setup": (Space.SCHEMA, Space.SUBSCRIPTION),
+    "setup": (Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION),
     "holds": (Space.LOCK, Space.TURN, Space.TICKET),
 }
 _GROUP_OF = {space: group for group, spaces in GROUPS.items() for space in spaces}

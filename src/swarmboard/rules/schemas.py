@@ -7,9 +7,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from swarmboard.model.batch import NEVER
 from swarmboard.model.errors import Invalid
-from swarmboard.model.rows import Record, Space
+from swarmboard.model.rows import Record, Space, after
 from swarmboard.model.values import NULL, decode, pointer, text_of
 from swarmboard.rules import holds
 from swarmboard.rules.command import Command
@@ -17,6 +16,7 @@ from swarmboard.rules.draft import Draft
 
 NAMED_MISFITS = 10
 _MESSAGE_LENGTH = 300
+_TRIAL_SECONDS = 1800
 
 
 @lru_cache(maxsize=1024)
@@ -80,6 +80,9 @@ def check_fits(draft: Draft, key: str, value: str) -> None:
                 key=key,
                 field=field,
             )
+    for trial in draft.covering(Space.TRIAL, key):
+        if misfit(trial.value or "true", value):
+            draft.erase(Space.TRIAL, trial.key)
 
 
 def check_entries_fit(path: str, schema: str, entries: Iterable[Record]) -> None:
@@ -95,24 +98,33 @@ def check_entries_fit(path: str, schema: str, entries: Iterable[Record]) -> None
         )
 
 
-class InstallSchema(Command[None]):
-    """The commit of a schema whose path's entries were checked as of `checked_at`."""
+class InstallSchema(Command[int | None]):
+    """Commit a schema and give None, or put it on trial and give the trial's version.
+
+    The caller then checks the existing entries and comes back with that version. Meanwhile a write
+    that breaks the schema lands, and ends the trial. So busy writers cannot starve a change.
+    """
 
     path: str
     schema: Raw
-    checked_at: int
+    trial: int | None = None
 
-    def decide(self, draft: Draft) -> None:
+    def decide(self, draft: Draft) -> int | None:
         schema = None if self.schema == NULL else text_of(self.schema)
-        old: Record | None = draft.table(Space.SCHEMA).get(self.path)
+        old = draft.table(Space.SCHEMA).get(self.path)
         if schema == (old.value if old else None):
-            return
+            return None
         holds.check_all_unlocked(draft, self.path)
         if schema is None:
             draft.erase(Space.SCHEMA, self.path)
             draft.emit("schema.removed", self.path)
-            return
-        changed = draft.changed_under(Space.ENTRY, self.path, self.checked_at, NEVER)
-        check_entries_fit(self.path, schema, changed)
+            return None
+        trial = draft.table(Space.TRIAL).get(self.path)
+        if trial is None or trial.value != schema:
+            return draft.put_quietly(Space.TRIAL, self.path, schema, after(_TRIAL_SECONDS))
+        if trial.version != self.trial:
+            return trial.version
+        draft.erase(Space.TRIAL, self.path)
         draft.put(Space.SCHEMA, self.path, schema)
         draft.emit("schema.set", self.path, schema)
+        return None
