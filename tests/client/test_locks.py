@@ -447,6 +447,22 @@ async def test_a_cancelled_waiter_leaves_the_line_and_a_cancelled_holder_the_loc
     await held.release()
 
 
+async def test_transactions_on_one_hot_key_queue_instead_of_racing(aboard):
+    runs = 0
+
+    async def count(tx):
+        nonlocal runs
+        runs += 1
+        tx.put("count", (await tx.get("count")).value + 1)
+        return await tx.commit()
+
+    await aboard.put("count", 0, version=0)
+    revisions = await asyncio.gather(*(aboard.transact(count) for _ in range(40)))
+    assert sorted(revisions) == [*range(2, 42)]
+    assert (await aboard.get("count")).value == 40
+    assert runs < 2.5 * 40
+
+
 async def test_an_async_step_locks(aboard):
     await aboard.post("edit")
     async with await aboard.claim() as step:

@@ -1,9 +1,9 @@
 """A board's entries and transactions."""
 
 import copy
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from swarmboard.client.aio.transaction import AsyncTransaction
 from swarmboard.client.aio.waiting import async_until_committed
@@ -14,6 +14,7 @@ from swarmboard.engine.queries.listings import Schemas
 from swarmboard.engine.queries.state import Get, GetMany, Revision, Scan
 from swarmboard.engine.schema_change import SetSchema
 from swarmboard.model.checks import Duration, check_optional_integer, check_reason
+from swarmboard.model.errors import Conflict
 from swarmboard.model.results import Document, Entries, Entry
 from swarmboard.model.values import encode
 from swarmboard.rules.state import Delete, Patch, Put, Spend
@@ -115,6 +116,16 @@ class AsyncStateMethods(Handle):
         tx = AsyncTransaction(self._backend, self._caller, snapshot, check_reason(reason))
         return async_entered(tx)
 
+    @overload
+    async def transact(
+        self, fn: Callable[[AsyncTransaction], Coroutine[Any, Any, T]], *, reason: str | None = None
+    ) -> T: ...
+
+    @overload
+    async def transact(
+        self, fn: Callable[[AsyncTransaction], T], *, reason: str | None = None
+    ) -> T: ...
+
     async def transact(
         self, fn: Callable[[AsyncTransaction], Awaitable[T] | T], *, reason: str | None = None
     ) -> T:
@@ -131,7 +142,15 @@ class AsyncStateMethods(Handle):
                 await self._backend.async_call(Leave(self._caller, turn.ticket))
             return result
 
-        return await async_until_committed(self._backend, self._caller, attempt)
+        try:
+            return await attempt(Turn())
+        except Conflict as conflict:
+            if not conflict.paths:
+                raise
+            contested = conflict.paths[0]
+        # The losers in this process queue here, so only one at a time waits on the board.
+        async with self._backend.key_queues.async_turn(contested):
+            return await async_until_committed(self._backend, self._caller, attempt, conflicts=1)
 
     async def set_schema(self, path: str, schema: Any) -> None:
         """Make entries under a path fit a JSON Schema or a pydantic model. None removes it."""

@@ -106,11 +106,11 @@ async def async_acquire(backend: Backend, request: Acquire, deadline: Deadline) 
 
 
 async def async_until_committed(
-    backend: Backend, by: Caller, attempt: Callable[[Turn], Awaitable[T]]
+    backend: Backend, by: Caller, attempt: Callable[[Turn], Awaitable[T]], *, conflicts: int = 0
 ) -> T:
     """Run `attempt` again on each conflict, and after a few, in turn with the other contenders."""
     ticket = AsyncTicket(backend, by)
-    conflicts, repeats, last, started = 0, 0, "", time.monotonic()
+    repeats, last, started = 0, "", time.monotonic()
     contested: list[str] = []
     try:
         while True:

@@ -2,9 +2,9 @@
 """A board's entries and transactions."""
 
 import copy
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from swarmboard.client.handle import Handle
 from swarmboard.client.shapes import schema_of
@@ -15,6 +15,7 @@ from swarmboard.engine.queries.listings import Schemas
 from swarmboard.engine.queries.state import Get, GetMany, Revision, Scan
 from swarmboard.engine.schema_change import SetSchema
 from swarmboard.model.checks import Duration, check_optional_integer, check_reason
+from swarmboard.model.errors import Conflict
 from swarmboard.model.results import Document, Entries, Entry
 from swarmboard.model.values import encode
 from swarmboard.rules.state import Delete, Patch, Put, Spend
@@ -114,6 +115,14 @@ class StateMethods(Handle):
         tx = Transaction(self._backend, self._caller, snapshot, check_reason(reason))
         return entered(tx)
 
+    @overload
+    def transact(
+        self, fn: Callable[[Transaction], Coroutine[Any, Any, T]], *, reason: str | None = None
+    ) -> T: ...
+
+    @overload
+    def transact(self, fn: Callable[[Transaction], T], *, reason: str | None = None) -> T: ...
+
     def transact(
         self, fn: Callable[[Transaction], Awaitable[T] | T], *, reason: str | None = None
     ) -> T:
@@ -130,7 +139,15 @@ class StateMethods(Handle):
                 self._backend.call(Leave(self._caller, turn.ticket))
             return result
 
-        return until_committed(self._backend, self._caller, attempt)
+        try:
+            return attempt(Turn())
+        except Conflict as conflict:
+            if not conflict.paths:
+                raise
+            contested = conflict.paths[0]
+        # The losers in this process queue here, so only one at a time waits on the board.
+        with self._backend.key_queues.turn(contested):
+            return until_committed(self._backend, self._caller, attempt, conflicts=1)
 
     def set_schema(self, path: str, schema: Any) -> None:
         """Make entries under a path fit a JSON Schema or a pydantic model. None removes it."""

@@ -106,10 +106,12 @@ def acquire(backend: Backend, request: Acquire, deadline: Deadline) -> int:
     raise refusal
 
 
-def until_committed(backend: Backend, by: Caller, attempt: Callable[[Turn], T]) -> T:
+def until_committed(
+    backend: Backend, by: Caller, attempt: Callable[[Turn], T], *, conflicts: int = 0
+) -> T:
     """Run `attempt` again on each conflict, and after a few, in turn with the other contenders."""
     ticket = Ticket(backend, by)
-    conflicts, repeats, last, started = 0, 0, "", time.monotonic()
+    repeats, last, started = 0, "", time.monotonic()
     contested: list[str] = []
     try:
         while True:
