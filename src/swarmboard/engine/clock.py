@@ -3,9 +3,9 @@
 from swarmboard.engine.engine import Engine, Procedure
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_integer, check_name
-from swarmboard.model.rows import Gate
 from swarmboard.rules.command import SYSTEM, step_token
 from swarmboard.rules.expiry import Tick
+from swarmboard.store.tables import UNDER_WAY
 
 # The counters move, so that whoever waits looks again.
 _SET = """
@@ -34,8 +34,8 @@ class Waits(Query[dict[str, int]]):
     def run(self, reader: Reader) -> dict[str, int]:
         sql = f"""
             SELECT id, claim, expires FROM swarmboard.task_rows
-            WHERE board = $1 AND expires IS NOT NULL AND kind = ANY($2) AND status <> 'WAITING'
-                AND (attempts > 0 OR gate = {Gate.PARKED})
+            WHERE board = $1 AND expires IS NOT NULL AND (kind || '') = ANY($2)
+                AND status <> 'WAITING' AND {UNDER_WAY} = 1
         """
         rows = reader.timely_rows(sql, self.kinds)
         return {step_token(task_id, claim or 0): expires for task_id, claim, expires in rows}

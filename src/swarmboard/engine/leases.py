@@ -60,8 +60,14 @@ class Renew(Query[list[str]]):
             where = f"space = $3 AND ({name}) = ANY($2)"
             params = [[check_name(each, "token") for each in names], self.kind]
         if self.lease is None:
-            sql = f"SELECT {name}, expires FROM swarmboard.{table} WHERE board = $1 AND {where}"
-            rows = reader.rows(sql, *params)
+            columns = f"{name}, expires"
+            if self.kind == "step":
+                rows = reader.each(
+                    params[1], columns, table, "id = given_key AND status = 'RUNNING'"
+                )
+            else:
+                sql = f"SELECT {columns} FROM swarmboard.{table} WHERE board = $1 AND {where}"
+                rows = reader.rows(sql, *params)
             held = {found for found, expires in rows if (expires or NEXT) > reader.head.now}
         else:
             sql = f"""

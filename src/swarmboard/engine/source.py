@@ -13,12 +13,13 @@ from swarmboard.store.tables import by_expiry
 
 _HELD_ROWS = 4096
 _HELD_CONTEXT = 8192
-_GROUP = f"""
-SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space = ANY($2)
-UNION ALL
-SELECT space, {RECORD_COLUMNS} FROM swarmboard.records
-WHERE board = $1 AND space = '{Space.STAMP}' AND key = $3
-"""
+_OF_SPACE = f"SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space ="
+_GROUPS = {
+    group: " UNION ALL ".join(
+        [*(f"{_OF_SPACE} '{space}'" for space in spaces), f"{_OF_SPACE} 'stamp' AND key = $2"]
+    )
+    for group, spaces in GROUPS.items()
+}
 _EXPIRED = by_expiry(("space, key", f"'{Space.TASK}', id"), until="$2", limit="$3")
 
 
@@ -89,7 +90,7 @@ class Source:
                 self._doubted.discard(group)
                 return known
         tables: dict[str, dict[str, Record]] = {s: {} for s in (*GROUPS[group], Space.STAMP)}
-        for space, *columns in self._reader.rows(_GROUP, list(GROUPS[group]), group):
+        for space, *columns in self._reader.rows(_GROUPS[group], group):
             tables[space][columns[0]] = Record(*columns)
         stamp = state_of(tables.pop(Space.STAMP).get(group))
         busy = group == "holds" and known is not None and known.stamp != stamp

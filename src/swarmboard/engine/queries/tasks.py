@@ -56,8 +56,9 @@ def _existing_task(reader: Reader, task_id: str) -> TaskRow:
     return task
 
 
-def _in_order(reader: Reader, ids: list[str]) -> list[Task]:
-    found = {task.id: task for task in reader.tasks(ids)} if ids else {}
+def _in_order(reader: Reader, ids: list[str], *, before: int = NEVER) -> list[Task]:
+    """A task at or beyond the position `before` only has the id of one that was compacted."""
+    found = {task.id: task for task in reader.tasks(ids) if task.position < before} if ids else {}
     return [found[task_id].public() for task_id in ids if task_id in found]
 
 
@@ -176,12 +177,12 @@ class Dependencies(Query[list[Task]]):
         self.id = check_id(self.id)
 
     def run(self, reader: Reader) -> list[Task]:
-        _existing_task(reader, self.id)
+        position = _existing_task(reader, self.id).position
         if self.reverse:
             edges = reader.under(Space.DEPENDENT, owned(self.id), newer_than=0)
             return _in_order(reader, [edge.data for edge in edges])
         needs = reader.records(Space.NEEDS, [self.id])
-        return _in_order(reader, needs[0].data if needs else [])
+        return _in_order(reader, needs[0].data if needs else [], before=position)
 
 
 class Resume(Query[Claimed]):

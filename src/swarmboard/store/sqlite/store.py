@@ -216,6 +216,8 @@ class SqliteStore(Store, ForkAware):
         connection = apsw.Connection(self.path, flags=flags, statementcachesize=300)
         try:
             connection.set_busy_timeout(round(min(self._timeout, 86_400) * 1000))
+            # A plan then never depends on the parameters, and is not made again when they change.
+            connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
             connection.execute(_SETTINGS).fetchall()
             if self._identity is not None:
                 self._identity.note_log()
