@@ -27,24 +27,34 @@ class Bulk(ABC):
         """The given rows, for a FROM clause. They take the parameters from `$2` on."""
 
     @abstractmethod
-    def joined(self, given: Given, table: str, match: str) -> Statement:
+    def joined(self, given: Given, table: str, match: str, order: str = "") -> Statement:
         """For a FROM clause: each given row with the rows that it matches, called `found`.
 
         The given rows lead whatever the planner's statistics say, so each costs one index probe.
+        To match through a secondary index, name an `order` that only it gives.
         """
 
     @abstractmethod
-    def _delete(self, table: str, addresses: str) -> str: ...
+    def _among(self, addresses: str) -> str:
+        """The condition that a row's address is one of those that a query selects."""
 
-    def delete(self, given: Given, table: str, match: str) -> Statement:
+    def delete(self, given: Given, table: str, match: str, order: str = "") -> Statement:
         """Delete the rows of board `$1` that a given row matches. Selects 1 for each."""
-        source, params = self.joined(given, table, f"board = $1 AND {match}")
-        return self._delete(table, f"SELECT found.{self._address} FROM {source}"), params
+        matched, params = self._matched(given, table, match, order)
+        return f"DELETE FROM swarmboard.{table} WHERE {matched} RETURNING 1", params
+
+    def update(self, given: Given, table: str, match: str, change: str) -> Statement:
+        """Make the same change to each row of board `$1` that a given row matches."""
+        matched, params = self._matched(given, table, match, "")
+        return f"UPDATE swarmboard.{table} SET {change} WHERE {matched}", params
 
     def delete_some(self, table: str, board: int, limit: int) -> Statement:
         """Delete up to `limit` rows of any board. Selects 1 for each."""
         some = f"SELECT {self._address} FROM swarmboard.{table} WHERE board = $2 LIMIT $3"
-        return self._delete(table, some), (board, limit)
+        return f"DELETE FROM swarmboard.{table} WHERE {self._among(some)} RETURNING 1", (
+            board,
+            limit,
+        )
 
     def insert(self, given: Given, table: str) -> Statement:
         """Add rows to board `$1`, unless they are there, as after a lost reply."""
@@ -54,6 +64,10 @@ class Bulk(ABC):
             SELECT $1, {values} FROM {source} WHERE true ON CONFLICT DO NOTHING"""
         return sql, params
 
+    def _matched(self, given: Given, table: str, match: str, order: str) -> Statement:
+        source, params = self.joined(given, table, f"board = $1 AND {match}", order)
+        return self._among(f"SELECT found.{self._address} FROM {source}"), params
+
 
 class SqliteBulk(Bulk):
     _address = "rowid"
@@ -62,12 +76,12 @@ class SqliteBulk(Bulk):
         columns = (f"value ->> {i} AS given_{name}" for i, name in enumerate(given.columns))
         return f"(SELECT {', '.join(columns)} FROM jsonb_each($2)) AS given", [list(given.rows)]
 
-    def joined(self, given: Given, table: str, match: str) -> Statement:
+    def joined(self, given: Given, table: str, match: str, order: str = "") -> Statement:
         source, params = self.table(given)
         return f"{source} CROSS JOIN swarmboard.{table} AS found ON {match}", params
 
-    def _delete(self, table: str, addresses: str) -> str:
-        return f"DELETE FROM swarmboard.{table} WHERE rowid IN ({addresses}) RETURNING 1"
+    def _among(self, addresses: str) -> str:
+        return f"rowid IN ({addresses})"
 
 
 class PostgresBulk(Bulk):
@@ -83,10 +97,11 @@ class PostgresBulk(Bulk):
         params = [[row[i] for row in given.rows] for i in range(len(given.columns))]
         return f"unnest({arrays}) AS given ({names})", params
 
-    def joined(self, given: Given, table: str, match: str) -> Statement:
+    def joined(self, given: Given, table: str, match: str, order: str = "") -> Statement:
         source, params = self.table(given)
-        found = f"SELECT ctid, * FROM swarmboard.{table} AS found WHERE {match} OFFSET 0"
+        ordered = f"ORDER BY {order}" if order else ""
+        found = f"SELECT ctid, * FROM swarmboard.{table} AS found WHERE {match} {ordered} OFFSET 0"
         return f"{source}, LATERAL ({found}) AS found", params
 
-    def _delete(self, table: str, addresses: str) -> str:
-        return f"DELETE FROM swarmboard.{table} WHERE ctid = ANY(ARRAY({addresses})) RETURNING 1"
+    def _among(self, addresses: str) -> str:
+        return f"ctid = ANY(ARRAY({addresses}))"

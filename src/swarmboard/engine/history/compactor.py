@@ -56,6 +56,8 @@ AND NOT EXISTS (
         WHERE board = $1 AND id = substr(key, length(given_low) + 1)
     ) <> 'COMPLETED' LIMIT 1 OFFSET 0
 )"""
+_ITS_EVENTS = """task >= given_id AND (task, revision) < (given_id, given_floor)
+    AND type LIKE 'task.%'"""
 _IS_GONE = "(SELECT 1 FROM swarmboard.task_rows WHERE board = $1 AND id = given_id) IS NULL"
 
 
@@ -135,7 +137,9 @@ class Compactor:
     def _drop_items(self, cut: list[tuple[str, int, int]]) -> None:
         match = """key >= given_key AND (key, revision) <= (given_key, given_revision)
             AND (revision + 0, seq) < (given_revision, given_seq)"""
-        statement = self._bulk.delete(Given({"key": str, **PLACE}, cut), "log", match)
+        statement = self._bulk.delete(
+            Given({"key": str, **PLACE}, cut), "log", match, "key, revision"
+        )
         self.events += len(self._run([statement])[0])
 
     def _drop_tasks(self, ids: list[str], lineage: Lineage) -> Iterator[None]:
@@ -154,19 +158,15 @@ class Compactor:
             yield
 
     def _dropping_tasks(self, ids: list[str], edges: list[tuple[str, str]]) -> list[Statement]:
-        def delete(given: Given, table: str, match: str) -> Statement:
-            return self._bulk.delete(given, table, f"{match} AND {_IS_GONE}")
+        def delete(given: Given, table: str, match: str, order: str = "") -> Statement:
+            return self._bulk.delete(given, table, f"{match} AND {_IS_GONE}", order)
 
         rows: list[Any] = [(each, *paths.below(paths.owned(each)), self.floor) for each in ids]
         tasks = Given(_TASK, rows)
         keys = [(task, paths.owned(needed, task)) for task, needed in edges]
         return [
             self._bulk.delete(tasks, "task_rows", _IS_UNNEEDED),
-            delete(
-                tasks,
-                "log",
-                "task = given_id AND revision + 0 < given_floor AND type LIKE 'task.%'",
-            ),
+            delete(tasks, "log", _ITS_EVENTS, "task, revision"),
             delete(tasks, "records", f"space = '{Space.MEMO}' AND {_OWNED}"),
             delete(tasks, "records", f"space = '{Space.DEPENDENT}' AND {_OWNED}"),
             delete(tasks, "records", f"space = '{Space.NEEDS}' AND key = given_id"),

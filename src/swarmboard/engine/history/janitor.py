@@ -27,10 +27,10 @@ _REST_SECONDS = 1
 # A process that closes the board works on for this long, so that short-lived ones get somewhere.
 _CLOSING_SECONDS = 1
 _TIME_OF = "SELECT time FROM swarmboard.log WHERE board = $1 AND revision = $2 AND seq = 0"
-_OLDEST_CLAIM = f"""
+_CLAIMS = f"""
 SELECT claim FROM swarmboard.task_rows
 WHERE board = $1 AND {UNDER_WAY} = 1 AND expires IS NOT NULL AND status || '' = 'RUNNING'
-ORDER BY claim LIMIT 1
+ORDER BY expires
 """
 
 logger = logging.getLogger("swarmboard")
@@ -135,7 +135,7 @@ def _due_floor(reader: Reader, retention: Retention, head: Head) -> int:
             floor = max(floor, _first_since(reader, head, head.now - age))
     if floor > head.floor:
         # A step reads as of its claim. Claims that come after this read are above the floor.
-        floor = min([floor, *(claim for (claim,) in reader.rows(_OLDEST_CLAIM))])
+        floor = min([floor, *(claim for (claim,) in reader.rows(_CLAIMS))])
     return max(floor, head.floor)
 
 

@@ -27,15 +27,17 @@ class Lineage:
         links = set().union(*self._links.values())
         return [task_id for task_id in ids if task_id not in links]
 
-    def _select(self, column: str, ids: list[str], match: str) -> list[tuple[str]]:
+    def _select(self, column: str, ids: list[str], match: str, order: str = "") -> list[tuple[str]]:
         given = Given({"id": str}, [(each,) for each in ids])
         source, params = self._reader.store.bulk.joined(
-            given, "task_rows", f"board = $1 AND {match}"
+            given, "task_rows", f"board = $1 AND {match}", order
         )
         return self._reader.rows(f"SELECT DISTINCT {column} FROM {source}", *params)
 
     def _find_links(self, roots: list[str]) -> None:
-        unfinished = self._select("detail", roots, f"root = given_id AND NOT {IS_FINISHED}")
+        unfinished = self._select(
+            "detail", roots, f"root = given_id AND NOT {IS_FINISHED}", "position"
+        )
         ancestors: dict[str, TaskRow] = {}
         wanted = {decode(detail).get("parent") for (detail,) in unfinished}
         while ids := [each for each in wanted if each and each not in ancestors]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from swarmboard.engine.engine import Engine, Procedure
 from swarmboard.engine.history import batches
+from swarmboard.engine.history.lookups import AT_PLACE, PLACE
 from swarmboard.engine.reader import Reader
 from swarmboard.model import limits, paths
 from swarmboard.model.checks import check_commit_size, check_optional_integer, check_reason
@@ -12,7 +13,7 @@ from swarmboard.model.errors import Invalid
 from swarmboard.model.rows import Space
 from swarmboard.rules.command import Caller
 from swarmboard.rules.purge import Clear
-from swarmboard.store.base import Statement
+from swarmboard.store.bulk import Given
 
 _LIVE = " UNION ALL ".join(
     f"""SELECT * FROM (SELECT space, key FROM swarmboard.records
@@ -21,15 +22,19 @@ _LIVE = " UNION ALL ".join(
     for space in (Space.ENTRY, Space.STREAM)
     for keys in ("key = $2", "key >= $3 AND key < $4")
 )
-# Events from place ($2, $3) in the index by key, up to revision $4, that still have their value.
-_HOLDING = """board = $1 AND key IS NOT NULL AND (key, revision) >= ($2, $3) AND revision + 0 <= $4
-    AND type IN ('put', 'append') AND value IS NOT NULL"""
-_REPLACED = """AND EXISTS (
+_HOLDING = """
+SELECT key, revision, seq FROM swarmboard.log l
+WHERE board = $1 AND key < $2 AND revision + 0 <= $3 AND (key, revision) >= ($4, $5)
+    AND type IN ('put', 'append') AND value IS NOT NULL {condition}
+ORDER BY key, revision LIMIT $6
+"""
+_REPLACED = """AND (
     SELECT 1 FROM swarmboard.log later
     WHERE later.board = $1 AND later.key <= l.key
         AND (later.key, later.revision) >= (l.key, l.revision)
-        AND (later.revision + 0, later.seq) > (l.revision, l.seq) LIMIT 1 OFFSET 0
-)"""
+        AND (later.revision + 0, later.seq) > (l.revision, l.seq)
+    ORDER BY later.key, later.revision LIMIT 1
+) IS NOT NULL"""
 
 #: The events with keys in a half-open range, up to a revision, that meet a further condition.
 Span = tuple[str, str, int, str]
@@ -109,29 +114,21 @@ def _truncated(reader: Reader, streams: list[str], after: int) -> Iterator[Span]
 
 
 def _erase(engine: Engine, spans: Iterable[Span]) -> None:
-    batch: list[Statement] = []
-    size = 0
-    for span in spans:
-        for statement, rows in _erasures(engine.reader(), span):
-            batch.append(statement)
-            size += rows
-            if size >= batches.ROWS:
-                batches.run_batch(engine.store, engine.board, batch)
-                batch, size = [], 0
-    if batch:
-        engine.store.run(engine.board, batch)
+    reader = engine.reader()
+    places: list[tuple[int, int]] = []
+    for low, high, revision, condition in spans:
+        sql, start = _HOLDING.format(condition=condition), (low, 0)
+        while True:
+            page = reader.rows(sql, high, revision, *start, batches.ROWS - len(places))
+            places += [row[1:] for row in page]
+            if len(places) < batches.ROWS:
+                break
+            _erase_values(engine, places)
+            places, start = [], page[-1][:2]
+    if places:
+        _erase_values(engine, places)
 
 
-def _erasures(reader: Reader, span: Span) -> Iterator[tuple[Statement, int]]:
-    """Statements that erase a span between them, each with its count of rows."""
-    low, high, revision, condition = span
-    find = f"""SELECT key, revision FROM swarmboard.log l
-        WHERE {_HOLDING} AND key < $5 {condition} ORDER BY key, revision LIMIT {batches.ROWS}"""
-    erase = f"""UPDATE swarmboard.log AS l SET value = NULL
-        WHERE {_HOLDING} AND (key, revision) <= ($5, $6) {condition}"""
-    start = (low, 0)
-    while page := reader.rows(find, *start, revision, high):
-        yield (erase, (*page[0], revision, *page[-1])), len(page)
-        if len(page) < batches.ROWS:
-            return
-        start = (page[-1][0], page[-1][1] + 1)
+def _erase_values(engine: Engine, places: list[tuple[int, int]]) -> None:
+    statement = engine.store.bulk.update(Given(PLACE, places), "log", AT_PLACE, "value = NULL")
+    batches.run_batch(engine.store, engine.board, [statement])
