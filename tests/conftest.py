@@ -53,7 +53,7 @@ def http_url(http_server, served_url):
         yield f"{address}/?token={TOKEN}"
 
 
-@pytest.fixture(params=["sqlite", "postgres", *(["http"] if os.environ.get("WITH_HTTP") else [])])
+@pytest.fixture(params=["sqlite", "postgres", "http"])
 def url(request):
     """An empty database of each kind. A kind `x` is served by the fixture `x_url`."""
     return request.getfixturevalue(f"{request.param}_url")

@@ -8,7 +8,7 @@ import pytest
 from swarmboard.client.remote.operations import BY_INPUT, BY_NAME, GROUPS
 from swarmboard.client.remote.requests import BODY_BYTES
 from swarmboard.rules import claims, expiry, receipts, schemas, tokens
-from swarmboard.server import messages, waits
+from swarmboard.server import hosting, messages, waits
 from tests.support.servers import TOKEN
 from tests.support.threads import in_thread
 from tests.support.waiting import PATIENCE, wait_until
@@ -193,3 +193,11 @@ def test_a_board_is_made_only_on_request_and_may_come_back_after_a_drop(served):
     with pytest.raises(Exception, match="dropped"):
         old.get("k")
     assert [board.name for board in served.board.boards()] == ["default", "other"]
+
+
+def test_idle_boards_make_room_and_their_clients_go_on(served, monkeypatch):
+    monkeypatch.setattr(hosting, "MOST_BOARDS", 2)
+    boards = [served.connect(board=f"user-{number}") for number in range(4)]
+    for number, board in enumerate(boards):
+        board.put("k", number, version=0)
+    assert [board.get("k").value for board in boards] == [0, 1, 2, 3]

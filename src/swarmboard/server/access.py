@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -16,21 +17,22 @@ from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
-from swarmboard.model.errors import Denied, Error, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Denied, Error, Invalid, OutcomeUnknown, Unavailable
 from swarmboard.rules.command import Caller, Command, Operation
 from swarmboard.rules.receipts import Idempotency, Receipt, Receipted
 from swarmboard.rules.subscriptions import Subscribe
 from swarmboard.rules.tokens import Checked, Grant
 from swarmboard.server import scopes, views
-from swarmboard.server.hosting import Boards, Hosted, is_drop, stopping
+from swarmboard.server.hosting import Boards, Hosted, is_drop
 from swarmboard.server.replay import Replay
-from swarmboard.store.base import board_dropped
+from swarmboard.store.base import closed
 
 R = TypeVar("R")
 
 #: The agent of a write under the server's own token that names none.
 ANONYMOUS = "http"
 
+_CLOSED = str(closed())
 _NEEDS = {
     Permission.WRITE: "a token that may write",
     Permission.SURVEY: "a token that is not limited to paths or kinds",
@@ -59,12 +61,23 @@ class Access(Backend):
 
     def __init__(self, boards: Boards, hosted: Hosted, grant: Grant, digest: str | None) -> None:
         super().__init__(hosted.engine.board_name)
-        self.boards, self.hosted, self.grant = boards, hosted, grant
+        self.boards, self._hosted, self.grant = boards, hosted, grant
         #: Names the token. None for the server's own.
         self.digest = digest
         self.permissions = permissions_of(grant)
         #: Until then, the token is not looked up again.
         self.trusted_until = 0.0
+
+    @property
+    def hosted(self) -> Hosted:
+        """The board without any of the token's checks."""
+        if not self._hosted.is_open:
+            self._hosted = self.boards.reopen(self._hosted)
+        return self._hosted
+
+    @property
+    def is_open(self) -> bool:
+        return self._hosted.is_open
 
     def board(self, agent: str | None = None) -> AsyncBoard:
         """The whole client API under this token. `agent` counts only if the token names none."""
@@ -76,20 +89,21 @@ class Access(Backend):
             raise Denied(f"{what} needs {_NEEDS[permission]}.")
 
     def call(self, operation: Operation[R]) -> R:
-        engine = self.hosted.engine
         try:
-            if vetting := self._vetting(operation):
-                engine.call(vetting)
-            return self._shown(engine.call(self._allowed(operation)))  # type: ignore[no-any-return]
+            with self.hosted as engine:
+                if vetting := self._vetting(operation):
+                    engine.call(vetting)
+                result = engine.call(self._allowed(operation))
+            return self._shown(result)  # type: ignore[no-any-return]
         except Error as error:
             raise self._explained(error) from None
 
     async def async_call(self, operation: Operation[R]) -> R:
-        engine = self.hosted.engine
         try:
-            if vetting := self._vetting(operation):
-                await engine.async_call(vetting)
-            result = await engine.async_call(self._allowed(operation))
+            with self.hosted as engine:
+                if vetting := self._vetting(operation):
+                    await engine.async_call(vetting)
+                result = await engine.async_call(self._allowed(operation))
             return self._shown(result)  # type: ignore[no-any-return]
         except Error as error:
             raise self._explained(error) from None
@@ -98,37 +112,20 @@ class Access(Backend):
         self, commands: Sequence[Command[Any]], requests: Sequence[Idempotency | None] = ()
     ) -> list[Any]:
         """A command that comes with a request is answered from its receipt, if there is one."""
-        engine = self.hosted.engine
-        answers: list[Any] = []
-        sent: list[Command[Any]] = []
-        for place, command in enumerate(commands):
-            try:
-                if vetting := self._vetting(command):
-                    await engine.async_call(vetting)
-                allowed = self._allowed(command)
-            except Unauthenticated:
-                raise
-            except Error as error:
-                answers.append(error)
-                continue
-            if requests and (request := requests[place]):
-                allowed = Receipted(Caller(allowed.by.agent), allowed, request)
-            answers.append(None)
-            sent.append(allowed)
         try:
-            outcomes = iter(await engine.async_call_many(sent) if sent else ())
+            with self.hosted as engine:
+                plans = [
+                    await self._planned(command, request)
+                    for command, request in zip_longest(commands, requests)
+                ]
+                sent = [plan for plan in plans if not isinstance(plan, Error)]
+                outcomes = iter(await engine.async_call_many(sent) if sent else ())
+                return [
+                    await self._answer(command, plan if isinstance(plan, Error) else next(outcomes))
+                    for command, plan in zip(commands, plans, strict=True)
+                ]
         except Error as error:
             raise self._explained(error) from None
-        for place, refusal in enumerate(answers):
-            answer = refusal or next(outcomes)
-            try:
-                if type(answer) is Receipt:
-                    answer = await self._replayed(commands[place], answer)
-                answer = self._shown(answer)
-            except Error as error:
-                answer = error
-            answers[place] = self._explained(answer) if isinstance(answer, Error) else answer
-        return answers
 
     async def write(self, command: Command[R], request: Idempotency | None) -> R:
         if request is None:
@@ -147,15 +144,14 @@ class Access(Backend):
 
     def _vetting(self, operation: Operation[Any]) -> "_Vet | None":
         """What has to be read before the operation may run, if anything."""
-        hosted = self.hosted
-        hosted.last_used = now = time.monotonic()
+        now = time.monotonic()
         is_stale = self.digest is not None and now > self.trusted_until
         if not isinstance(operation, Command):
             return _Vet(self, now) if is_stale else None
         by = operation.by
         snapshot = scopes.snapshot_of(operation)
         # A claim that stands is a revision of the board's.
-        is_ahead = snapshot > max(hosted.revision, by.claim or 0)
+        is_ahead = snapshot > max(self._hosted.revision, by.claim or 0)
         unfenced = by.task if self.digest is not None and by.claim is None else None
         if is_stale or is_ahead or unfenced is not None:
             return _Vet(self, now if is_stale else None, snapshot if is_ahead else 0, unfenced)
@@ -184,22 +180,43 @@ class Access(Backend):
     def _shown(self, result: Any) -> Any:
         return scopes.redacted(self.grant, result) if self.grant.is_limited else result
 
-    async def _replayed(self, command: Command[Any], receipt: Receipt) -> Any:
-        agent = self.grant.agent or command.by.agent
+    async def _planned(
+        self, command: Command[Any], request: Idempotency | None
+    ) -> Command[Any] | Error:
         try:
-            answer = await self.hosted.engine.async_call(Replay(command, receipt, agent))
-        except Unavailable:
-            raise OutcomeUnknown(
-                "This write has landed, but its answer cannot be read now."
-            ) from None
+            if vetting := self._vetting(command):
+                await self._hosted.engine.async_call(vetting)
+            allowed: Command[Any] = self._allowed(command)
+        except Unauthenticated:
+            raise
+        except Error as error:
+            return error
+        return allowed if request is None else Receipted(Caller(allowed.by.agent), allowed, request)
+
+    async def _answer(self, command: Command[Any], outcome: Any) -> Any:
+        try:
+            if type(outcome) is Receipt:
+                outcome = await self._replayed(command, outcome)
+            return self._explained(outcome) if isinstance(outcome, Error) else self._shown(outcome)
+        except Error as error:
+            return error
+
+    async def _replayed(self, command: Command[Any], receipt: Receipt) -> Any:
+        if receipt.error is not None:
+            return Error.from_dict(receipt.error)
+        replay = Replay(command, receipt, self.grant.agent or command.by.agent)
+        try:
+            answer = await self._hosted.engine.async_call(replay)
+        except (Unavailable, Invalid):
+            raise OutcomeUnknown("This write has landed, but cannot be read back now.") from None
         # A subscription may have keys left to fire for.
         return await self.async_call(answer) if isinstance(answer, Subscribe) else answer
 
     def _explained(self, error: Error) -> Error:
         if is_drop(error):
-            self.boards.forget(self.hosted)
-        elif not self.hosted.is_open and error.code == "invalid":
-            return stopping() if self.boards.closing else board_dropped()
+            self.boards.forget(self._hosted)
+        elif str(error) == _CLOSED:
+            return Unavailable("The server was closing this board. Nothing was written.")
         return error
 
 

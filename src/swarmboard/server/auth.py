@@ -62,7 +62,7 @@ class Authority:
             raise Denied(f"This token is for the board {visitor.board!r} alone.")
         name = visitor.board or (self.boards.default if board is None else board)
         access = self._accesses.get((visitor.digest, name))
-        if access is None or not access.hosted.is_open or access.grant != visitor.grant:
+        if access is None or not access.is_open or access.grant != visitor.grant:
             hosted = await self.boards.async_open(name, create=create and visitor.board is None)
             if len(self._accesses) >= _REMEMBERED:
                 self._accesses.clear()

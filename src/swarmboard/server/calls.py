@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -67,12 +69,13 @@ async def call(request: Request) -> Response:
     shape = shape_of(declared.input)
     given = own_parameters(scope)
     if scope["method"] == "POST":
-        if given:
-            raise Invalid(f"A POST takes {shown(given[0][0])} in its body, not in the address.")
         body = await body_of(request)
-        operation = await decoded(shape.from_json, body)
+        step = dict(given).get("step") if shape.has_caller else None
+        if misplaced := [name for name, _ in given if name != "step" or step is None]:
+            raise Invalid(f"A POST takes {shown(misplaced[0])} in its body, not in the address.")
+        operation = await decoded(partial(shape.from_json, step=step), body)
     elif has_get(declared):
-        body, operation = b"", shape.from_query(given)
+        body, step, operation = b"", None, shape.from_query(given)
     else:
         reply = error_reply(Invalid(f"Send `{declared.name}` as a POST."), 405)
         reply.headers["Allow"] = "POST"
@@ -81,8 +84,13 @@ async def call(request: Request) -> Response:
         return json_reply(await _open(request, create=operation.create))
     access = await access_of(request)
     access.require(declared.permission, f"`{declared.name}`")
-    once = idempotency.requested(scope, access, declared.name.encode(), body)
-    return json_reply(await _perform(request, access, declared, operation, once))
+    what = declared.name if step is None else f"{declared.name}?{step}"
+    once = idempotency.requested(scope, access, what.encode(), body)
+    result = await _perform(request, access, declared, operation, once)
+    if isinstance(result, requests.Won):
+        # Ready to go into `?step=`, so that a shell script needs no JSON parser.
+        return json_reply(result, headers={"Swarmboard-Step": quote(result.step, safe=":")})
+    return json_reply(result)
 
 
 async def batch(request: Request) -> Response:

@@ -95,7 +95,7 @@ class Shape:
     def __init__(self, declared: Declared) -> None:
         self.declared = declared
         own = {field.name: field for field in fields(declared.input)}
-        self._has_caller = own.pop("by", None) is not None
+        self.has_caller = own.pop("by", None) is not None
         self._inline = own.pop(declared.inline) if declared.inline else None
         self._own = _Fields(own.values())
         self._needs_reads = "reads" in own and own["reads"].required
@@ -104,22 +104,25 @@ class Shape:
             self._inner_type = (get_args(self._inline.type) or (self._inline.type,))[0]
             self._inner = _Fields(fields(self._inner_type))
             specs = self._inner.specs + specs
-        if self._has_caller:
+        if self.has_caller:
             specs = [*specs, ("step", str | None, None), ("by", By | None, None)]
         name = declared.name.title().replace("_", "")
         self.twin = _define(f"{name}Request", specs, declared.input.__doc__)
         self._decode = msgspec.json.Decoder(self.twin).decode
         self._check = _FURTHER_CHECKS.get(declared.input)
 
-    def from_json(self, body: bytes | Raw) -> Operation[Any]:
-        return self._build(parse(body or b"{}", self._decode))
+    def from_json(self, body: bytes | Raw, step: str | None = None) -> Operation[Any]:
+        twin = parse(body or b"{}", self._decode)
+        if step is not None:
+            twin.step = step
+        return self._build(twin)
 
     def from_query(self, parameters: Sequence[tuple[str, str]]) -> Operation[Any]:
         return self._build(from_query(parameters, self.twin))
 
     def _build(self, twin: Any) -> Operation[Any]:
         given = self._own.built(twin)
-        if self._has_caller:
+        if self.has_caller:
             given["by"] = caller_of(twin.by, twin.step)
         if self._needs_reads:
             given.setdefault("reads", Reads(given["by"].claim or 0))
@@ -161,7 +164,7 @@ def from_query(parameters: Sequence[tuple[str, str]], kind: type[S]) -> S:
 @cache
 def _lists_and_texts(kind: type[Struct]) -> tuple[set[str], set[str]]:
     members = {field.name: (field.type, *get_args(field.type)) for field in fields(kind)}
-    lists = {name for name, kinds in members.items() if list in map(get_origin, kinds)}
+    lists = {name for name, kinds in members.items() if any(get_origin(k) is list for k in kinds)}
     return lists, {name for name, kinds in members.items() if str in kinds} - lists
 
 
@@ -202,7 +205,7 @@ def _twin(kind: Any, name: str) -> tuple[Any, Build | None]:
         what = name.removesuffix("s") if name in ("items", "contexts") else name
         return Any, lambda value: encode(value, what)
     if isinstance(kind, type) and issubclass(kind, Struct):
-        return _struct_twin(kind)
+        return twin_of(kind)
     if origin in (list, Sequence):
         member, build = _twin(arguments[0], name)
         if build is not None:
@@ -215,9 +218,9 @@ def _twin(kind: Any, name: str) -> tuple[Any, Build | None]:
 
 
 @cache
-def _struct_twin(kind: type[Struct]) -> tuple[type, Build]:
+def twin_of(kind: type[Struct]) -> tuple[type, Build]:
     members = _Fields(fields(kind))
-    twin = _define(f"{kind.__name__}Input", members.specs, kind.__doc__)
+    twin = _define(kind.__name__, members.specs, kind.__doc__)
     return twin, lambda value: _made(kind, members.built(value))
 
 

@@ -83,7 +83,7 @@ async def _write(request: Request, key: str) -> Response:
     is_merge = method == "PATCH" and _is_merge(headers)
     body = b"" if method == "DELETE" else await body_of(request)
     command: Command[Any]
-    if method == "PUT":
+    if isinstance(options, PutOptions):
         command = Put(by, key, version, await decoded(_value, body), options.reason, options.ttl)
     elif method == "PATCH":
         command = Patch(by, key, version, await decoded(_value, body), is_merge, options.reason)

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from contextlib import suppress
 
 from swarmboard.engine.engine import Engine
 from swarmboard.engine.queries.tokens import FindToken
@@ -11,9 +12,8 @@ from swarmboard.model.errors import NotFound, Unavailable
 from swarmboard.rules.tokens import Grant
 from swarmboard.store.base import board_dropped
 
-#: Each open board has connections and threads of its own.
+#: Each open board has connections and threads of its own, so beyond this an idle one is closed.
 MOST_BOARDS = 64
-_IDLE_SECONDS = 120
 _DROPPED = str(board_dropped())
 
 
@@ -28,6 +28,19 @@ class Hosted:
         self.is_open = True
         #: The board has reached this revision at least.
         self.revision = 0
+        self._calls: list[None] = []  # unlike a counter, safe between threads
+
+    def __enter__(self) -> Engine:
+        self._calls.append(None)
+        return self.engine
+
+    def __exit__(self, *exception: object) -> None:
+        self.last_used = time.monotonic()
+        self._calls.pop()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._calls)
 
 
 class Boards:
@@ -55,7 +68,8 @@ class Boards:
             hosted = next(iter(self._open.copy().values()), None)
             hosted = hosted or await self.async_open(self.default, create=True)
             try:
-                return await hosted.engine.async_call(FindToken(digest))
+                with hosted as engine:
+                    return await engine.async_call(FindToken(digest))
             except NotFound:
                 self.forget(hosted)
 
@@ -82,10 +96,18 @@ class Boards:
     def _make_room(self) -> None:
         if len(self._open) >= MOST_BOARDS:
             others = (hosted for name, hosted in self._open.copy().items() if name != self.default)
-            oldest = min(others, key=lambda hosted: hosted.last_used)
-            if time.monotonic() - oldest.last_used < _IDLE_SECONDS:
+            idle = [hosted for hosted in others if not hosted.is_busy]
+            if not idle:
                 raise Unavailable(f"This server is busy with {MOST_BOARDS} other boards.")
-            self.forget(oldest)
+            self.forget(min(idle, key=lambda hosted: hosted.last_used))
+
+    def reopen(self, closed: Hosted) -> Hosted:
+        """The very board that was closed to make room, unless it has been dropped."""
+        with suppress(NotFound):
+            hosted = self.open(closed.engine.board_name)
+            if hosted.engine.board == closed.engine.board:
+                return hosted
+        raise board_dropped()
 
 
 def stopping() -> Unavailable:

@@ -34,7 +34,7 @@ def idempotency(
     name = digest.hexdigest()
     for part in content:
         digest.update(b"%d " % len(part))
-        digest.update(part)  # type: ignore[arg-type]
+        digest.update(part)
     # Receipts expire together on the second, or nearly every commit would have to sweep a few.
     return Idempotency(name, digest.hexdigest(), attempt, seconds + 1 - time.time() % 1)
 

@@ -83,6 +83,8 @@ async def body_of(request: Request) -> bytes:
     if length.isdigit() and (len(length) > 18 or int(length) > BODY_BYTES):
         raise _too_large()
     first, more = await _next_chunk(request)
+    if len(first) > BODY_BYTES:
+        raise _too_large()
     if not more:
         return first
     chunks, size = [first], 0

@@ -12,9 +12,10 @@ from msgspec import Struct
 from swarmboard.client.remote.operations import GROUPS, Declared
 from swarmboard.client.remote.requests import LONGEST_KEPT, Call
 from swarmboard.model.results import Entry
+from swarmboard.rules.memos import Memo
 from swarmboard.server import entries, transfers
 from swarmboard.server.calls import has_get
-from swarmboard.server.decoding import shape_of
+from swarmboard.server.decoding import shape_of, twin_of
 from swarmboard.server.watch import WatchOptions
 
 Json = dict[str, Any]
@@ -63,6 +64,7 @@ _ONCE = [
         {"type": "integer", "minimum": 0, "maximum": LONGEST_KEPT},
     ),
 ]
+_STEP = _parameter("step", "query", "In place of `step` in the body: `Swarmboard-Step` of a claim.")
 _KEY = _parameter("key", "path", "The entry's key. Its slashes need no escaping.")
 _IF_MATCH = _parameter("If-Match", "header", 'The version that was read, such as "7".')
 _IF_NONE_MATCH = _parameter(
@@ -121,8 +123,12 @@ class _Document:
     def add_declared(self, tag: str, declared: Declared) -> None:
         twin, path = shape_of(declared.input).twin, f"/v1/{declared.name}"
         text = f"{inspect.cleandoc(declared.input.__doc__ or '')}\n\nNeeds: {declared.permission}."
-        replies = {"200": self.content(declared.output)}
+        # A memo holds raw JSON, which has no schema of its own.
+        output = twin_of(Memo)[0] | None if declared.output == Memo | None else declared.output
+        replies = {"200": self.content(output)}
         parameters = [_BOARD] if has_get(declared) else [_BOARD, *_ONCE]
+        if shape_of(declared.input).has_caller:
+            parameters.append(_STEP)
         body = self.content(twin)
         self.add(
             "post", path, declared.name, tag, text, replies, parameters=parameters, requestBody=body
@@ -139,7 +145,7 @@ class _Document:
         reading = [_KEY, _BOARD, _IF_NONE_MATCH, *self.query(entries.ReadOptions)]
         writing = [_KEY, _BOARD, _IF_MATCH, _IF_NONE_MATCH, *_ONCE]
         changing = [*writing, *self.query(entries.WriteOptions)]
-        patches = {entries.MERGE_PATCH: {"schema": {}}, entries.JSON_PATCH: {"schema": {}}}
+        patches: Json = {entries.MERGE_PATCH: {"schema": {}}, entries.JSON_PATCH: {"schema": {}}}
         replies = {"200": entry, "304": {"description": "Unchanged."}}
         self.add("get", path, "get_entry", "entries", "One entry.", replies, parameters=reading)
         self.add(

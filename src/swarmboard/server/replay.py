@@ -5,7 +5,7 @@ from typing import Any
 from swarmboard.engine.queries.listings import Subscriptions
 from swarmboard.engine.queries.state import Get
 from swarmboard.engine.reader import TASKS, Query, Reader
-from swarmboard.model.errors import Compacted, Error, OutcomeUnknown
+from swarmboard.model.errors import Compacted, OutcomeUnknown
 from swarmboard.model.results import Entry, Status, Subscription, Task, as_datetime
 from swarmboard.model.rows import TaskRow
 from swarmboard.model.values import decode
@@ -28,8 +28,6 @@ class Replay(Query[Any]):
 
     def run(self, reader: Reader) -> Any:
         receipt = self.receipt
-        if receipt.error is not None:
-            raise Error.from_dict(receipt.error)
         match self.command:
             case Put(key=key, value=value):
                 time = as_datetime(receipt.time)

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import ssl
 import sys
 from collections.abc import Callable, Iterable
 from urllib.parse import quote
@@ -78,13 +77,15 @@ def serve(
 
     Once it listens, it calls `ready(address, token)`, or else prints how to reach it.
     """
-    app = create_app(url, board=board, token=token, hosts=[host, *hosts])
-    server = Server(app, certificate, key)
-    try:
-        server.config.load()
-    except (OSError, ssl.SSLError) as error:
-        raise Invalid(f"The certificate or its key cannot be used: {error}.") from None
+    if key is not None and certificate is None:
+        raise Invalid("A key needs its certificate.")
     with listen(host, port) as listener:
+        app = create_app(url, board=board, token=token, hosts=[host, *hosts])
+        server = Server(app, certificate, key)
+        try:
+            server.config.load()
+        except OSError as error:
+            raise Invalid(f"The certificate or its key cannot be used: {error}.") from None
         # A database that cannot be opened is the caller's error, not a line in a log.
         app.state.boards.open(board, create=True)
         shown = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)

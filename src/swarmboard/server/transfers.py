@@ -81,7 +81,7 @@ class _Download(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         loop, request = asyncio.get_running_loop(), Request(scope, receive)
-        with self._transfers.thread() as thread:
+        with self._transfers.thread() as thread, self._access.hosted:
             lines = await loop.run_in_executor(thread, self._access.call, Export())
             try:
                 # Read before the reply starts, so that a refusal has its status.

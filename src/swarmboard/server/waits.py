@@ -58,7 +58,7 @@ class Waiter(Backend):
         if isinstance(operation, Changed) and operation.seen is not None:
             return await self._changed(operation)  # type: ignore[return-value]
         if isinstance(operation, Claim | ClaimById | Acquire):
-            return await self.access.write(operation, self._once)  # type: ignore[no-any-return]
+            return await self.access.write(operation, self._once)  # type: ignore[arg-type]
         return await self.access.async_call(operation)
 
     async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:

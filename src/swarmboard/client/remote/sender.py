@@ -132,7 +132,7 @@ class Sender:
             replies = _decode_replies(self.transport.post(path, body, timeout, self._kept))
         except Error as error:
             return dict.fromkeys(calls, error)
-        failures = {}
+        failures: dict[int, Error] = {}
         for (place, call), reply in zip(calls.items(), replies, strict=True):
             if reply.error is None:
                 answers[place] = result_of(BY_NAME[call.op], reply.result)
