@@ -24,7 +24,15 @@ from pathlib import Path
 from tests.support.waiting import PATIENCE
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(["psycopg", "psycopg_pool", "pytest", "apsw", "swarmboard"])
+_context.set_forkserver_preload(
+    [
+        "psycopg",
+        "pytest",
+        "swarmboard.api",
+        "swarmboard.store.postgres.store",
+        "swarmboard.store.sqlite.store",
+    ]
+)
 
 
 class Parent:
