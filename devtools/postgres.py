@@ -170,7 +170,7 @@ def create_database(server_url: str, *, copy_of: str | None = None) -> str:
     query = f"?{parts.query}" if parts.query else ""
     url = f"{parts.scheme}://{parts.netloc}/swarmboard_{secrets.token_hex(8)}{query}"
     template = _name(copy_of) if copy_of else sql.Identifier("template1")
-    _administer(server_url, sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(_name(url), template))
+    ask(server_url, sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(_name(url), template))
     return url
 
 
@@ -181,7 +181,14 @@ def temporary_database(server_url: str, *, copy_of: str | None = None) -> Iterat
     try:
         yield url
     finally:
-        _administer(server_url, sql.SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(_name(url)))
+        ask(server_url, sql.SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(_name(url)))
+
+
+def ask(url: str, statement: str | sql.Composed) -> list[tuple[Any, ...]]:
+    """Run SQL on a connection of its own, and return its rows."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return [] if cursor.description is None else cursor.fetchall()
 
 
 def free_port() -> int:
@@ -193,11 +200,6 @@ def free_port() -> int:
 
 def _name(url: str) -> sql.Identifier:
     return sql.Identifier(urlsplit(url).path.removeprefix("/"))
-
-
-def _administer(server_url: str, statement: sql.Composed) -> None:
-    with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(statement)
 
 
 def _quoted(value: object) -> str:

@@ -13,7 +13,7 @@ from faults.rounds import Report, Round
 from faults.targets import TARGETS
 
 # How the work is shared out. A failover takes seconds, and the others' faults much less.
-_SHARES = {"sqlite": 10, "postgres": 6, "pgbouncer": 2, "failover": 1}
+_SHARES = {"sqlite": 10, "postgres": 6, "pgbouncer": 2, "failover": 1, "http": 1}
 _FAULTS_IN_A_ROUND = 28
 _VIOLATIONS_SHOWN = 20
 
@@ -63,7 +63,7 @@ def _soak(name: str, operations: int, faults: int, seed: str) -> Iterator[Report
         while operations > 0 or faults > 0:
             round = Round(target, f"{seed} {name} {faults}")
             count = min(_FAULTS_IN_A_ROUND, max(faults, math.ceil(operations / gap)))
-            report = round.run(round.every_fault(count), gap=gap)
+            report = round.run(round.many_faults(count), gap=gap)
             operations -= report.operations
             faults -= count
             yield report

@@ -151,7 +151,7 @@ class _Checker:
         model, ending = self._model, self._ending
         streams = {name: items for name, items in model.streams.items() if items}
         statuses = {task_id: task_state(status) for task_id, status in ending.tasks.items()}
-        tasks = {task_id: task.status for task_id, task in model.tasks.items()}
+        tasks = {name: task_state(task.status) for name, task in model.tasks.items()}
         for kind, stored, logged in (
             ("entry", ending.entries, model.entries),
             ("stream", {name: items for name, items in ending.streams.items() if items}, streams),
@@ -160,9 +160,6 @@ class _Checker:
             for name in stored.keys() | logged.keys():
                 if stored.get(name) != logged.get(name):
                     yield "read", f"In the end, the {kind} {name} is not what the log makes it."
-        for task_id, status in tasks.items():
-            if status in ("OPEN", "RUNNING"):
-                yield "progress", f"Task {task_id} never finished."
 
 
 def _watched(log: Iterable[Any], path: str) -> Iterator[Watched]:

@@ -36,6 +36,7 @@ ROLES = (
 
 # Seconds after which something that must happen counts as never.
 _PATIENCE = 60
+_STRESS = 3
 _INTERRUPTS = 30
 _CANCELLATIONS = 50
 # So many revisions are left by a compaction, which some readers then need.
@@ -120,13 +121,20 @@ class Round:
         self._timers: list[tuple[threading.Timer, Callable[[], None]]] = []
         self._log: list[swarmboard.Event] = []
 
-    def every_fault(self, count: int | None = None) -> list[str]:
-        """Each kind once in a seeded order, and again until there are `count`."""
-        kinds = self.random.sample(sorted(self.faults), len(self.faults))
-        return list(itertools.islice(itertools.cycle(kinds), count or len(kinds)))
+    def every_fault(self) -> list[str]:
+        return self.random.sample(sorted(self.faults), len(self.faults))
 
-    def run(self, faults: Sequence[str], *, gap: int, compacts: bool = True) -> Report:
-        """Inject these faults, with `gap` operations before, between and after them."""
+    def many_faults(self, count: int) -> list[str]:
+        """Every kind in turn, in a seeded order."""
+        kinds = [*sorted(self.faults), *self._target.stressed * _STRESS]
+        self.random.shuffle(kinds)
+        return list(itertools.islice(itertools.cycle(kinds), count))
+
+    def run(self, faults: Sequence[str], *, gap: int, drains: bool = True) -> Report:
+        """Inject these faults, with `gap` operations before, between and after them.
+
+        With `drains`, all tasks must then finish, and all watches reach the end.
+        """
         struck: Counter[str] = Counter()
         violations = []
         with self._connect() as self._board:
@@ -136,13 +144,13 @@ class Round:
                 self._wait_for_all("ready", self._members)
                 for number, fault in enumerate(faults):
                     self._let_work(gap)
-                    if compacts and number % 3 == 1:
+                    if number % 3 == 1:
                         self._compact()
                     self.faults[fault](self)
                     struck[fault] += 1
                 self._let_work(gap)
-                self._heal()
-                self._wind_down()
+                if drains:
+                    self._wind_down()
             except (Stuck, swarmboard.Error) as error:
                 violations.append(Violation("progress", f"The round could not go on: {error}."))
                 self._dump_stacks()
@@ -243,6 +251,7 @@ class Round:
 
     def _wind_down(self) -> None:
         """The workers and watchers that lived through the faults must catch up by themselves."""
+        self._heal()
         for member in self._members:
             member.order("rest")
             member.order("confirm", "idle")
@@ -269,8 +278,8 @@ class Round:
             member.signal(signal.SIGUSR1)
         time.sleep(0.2)
 
-    def _report(self, struck: Counter[str], violations: list[Violation]) -> Report:
-        with self._connect() as board:
+    def _read_ending(self, board: swarmboard.Board) -> Ending:
+        while True:
             self._copy_log(board)
             ending = Ending(
                 self._log,
@@ -278,6 +287,13 @@ class Round:
                 {s.name: [item.value for item in board.read(s.name)] for s in board.streams()},
                 {task.id: task.status for task in board.tasks()},
             )
+            # Otherwise something has expired meanwhile.
+            if not board.log(after=self._log[-1].cursor, limit=1):
+                return ending
+
+    def _report(self, struck: Counter[str], violations: list[Violation]) -> Report:
+        with self._connect() as board:
+            ending = self._read_ending(board)
         journals = [read_journal(path) for path in self._folder.glob("*.journal")]
         violations = check(journals, ending) + violations
         for output in self._folder.glob("*.log"):

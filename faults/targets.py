@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from devtools.pgbouncer import pgbouncer
 from devtools.postgres import Cluster
 from devtools.proxy import Mishap, Proxy
+from faults.server import Server
 from faults.workload import MARKER
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ class Target:
     faults: dict[str, Fault] = field(default_factory=dict)
     #: What no client may ever print.
     secret: str | None = None
+    #: The faults that a long run has several times as often as the others.
+    stressed: tuple[str, ...] = ()
 
 
 @contextmanager
@@ -82,7 +85,7 @@ def on_cluster(name: str, cluster: Cluster, port: int | None = None) -> Iterator
             "server restart": lambda round: cluster.restart(),
             **_network_faults(proxy),
         }
-        yield Target(name, url, proxy.url, faults, cluster.password)
+        yield Target(name, url, proxy.url, faults, cluster.password, ("server crash",))
 
 
 @contextmanager
@@ -96,12 +99,36 @@ def replicated() -> Iterator[Target]:
             first.reconfigure(synchronous_standby_names="*")
             url = url.replace(f":{first.port}/", f":{first.port},{second.host}:{second.port}/")
             faults = {"failover": partial(_fail_over, [first, second], link)}
-            yield Target("failover", url, url, faults, first.password)
+            yield Target("failover", url, url, faults, first.password, ("failover",))
         finally:
             second.close()
 
 
-TARGETS = {"sqlite": sqlite, "postgres": postgres, "pgbouncer": pooled, "failover": replicated}
+@contextmanager
+def http() -> Iterator[Target]:
+    with Cluster(CRASH_SETTINGS) as cluster, served_from(cluster) as target:
+        yield target
+
+
+@contextmanager
+def served_from(cluster: Cluster) -> Iterator[Target]:
+    """A Swarmboard server before a new database of a running cluster."""
+    with Server(cluster.create_database()) as server, Proxy(server.url) as proxy:
+        faults = {
+            "HTTP server killed": lambda round: server.kill_and_start(),
+            "server crash": lambda round: _crash(cluster),
+            **_network_faults(proxy),
+        }
+        yield Target("http", server.url, proxy.url, faults, server.token, ("HTTP server killed",))
+
+
+TARGETS = {
+    "sqlite": sqlite,
+    "postgres": postgres,
+    "pgbouncer": pooled,
+    "failover": replicated,
+    "http": http,
+}
 
 
 def _crash(cluster: Cluster) -> None:

@@ -44,6 +44,8 @@ _CONNECTIONS = 6
 _FIRST_PATIENCE = 3
 # Classes of SQLSTATE: connection, read-only (a standby), rollback, resources, lock, operator, I/O.
 _PASSING = ("08", "25", "40", "53", "55", "57", "58")
+# What a flush cannot meet: bad data, read-only, rollback, rights, a full table, limits, a lock.
+_BEFORE_COMMIT = ("22", "23", "25", "40", "42", "53100", "54", "55P03")
 _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
 _TABLE = re.compile(r"swarmboard\.(boards|receipts|records|task_rows|log)\b")
 _Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
@@ -320,8 +322,8 @@ def _with_head(sql: str) -> str:
 
 def _was_rolled_back(error: psycopg.Error) -> bool:
     """Whether a call of `apply` surely failed before its commit, and not in the flush after it."""
-    context = error.diag.context
-    if error.diag.severity_nonlocalized != "ERROR":
-        return False
-    # Only the statements before the commit name a table.
-    return bool(_TABLE.search(context)) if context else error.sqlstate == "42501"
+    return (
+        error.diag.severity_nonlocalized == "ERROR"
+        and (error.sqlstate or "").startswith(_BEFORE_COMMIT)
+        and not re.search("flush|pg_logical_emit_message", error.diag.message_primary or "")
+    )

@@ -1,0 +1,450 @@
+SELECT pg_catalog.set_config('search_path', '', false);
+CREATE SCHEMA swarmboard;
+CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_soonest bigint, IN p_topics integer, IN p_guards text[], IN p_ranges text[], IN p_records text[], IN p_erased text[], IN p_posted text[], IN p_updated text[], IN p_runs text[], IN p_members text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint;
+    v_alarm bigint; v_old_alarm bigint; v_changes bigint; v_work bigint; v_releases bigint;
+    v_positions bigint; v_serial bigint; v_to_revision bigint; v_to_time bigint; v_expires bigint;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_open tid[]; v_gated tid[]; v_rang boolean; v_topics integer; v_flushed pg_lsn;
+BEGIN
+    -- Behind a pooler the session has no settings of ours. At a stricter level of isolation, the
+    -- snapshot would date from before the wait for the lock.
+    IF current_setting('transaction_isolation') || current_setting('enable_sort')
+        <> 'read committedoff'
+    THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+        PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+    END IF;
+    v_rows := set_config('synchronous_commit', 'off', true)
+        || pg_advisory_xact_lock(1398231629, p_board)::text;
+    -- From here on, each statement sees all that the lock's last holder wrote.
+    SELECT revision, revision, floor, now, now, alarm, alarm, changes, work, releases, positions,
+        revision - 9007199254740992, now - 9007199254740992, alarm <= least(now, p_horizon), 'stale', 0, '{}',
+        (SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer)
+    INTO v_base, v_revision, v_floor, v_now, v_time, v_alarm, v_old_alarm, v_changes, v_work,
+        v_releases, v_positions, v_to_revision, v_to_time, v_rang, v_state, v_topics, v_takes,
+        v_serial
+    FROM (SELECT *, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END AS now FROM swarmboard.boards WHERE id = p_board) AS board;
+    IF NOT FOUND THEN RETURN; END IF;
+    <<writing>>
+    BEGIN
+        IF v_rang OR v_serial >= p_serial OR v_base < p_known OR v_floor > p_oldest THEN
+            EXIT writing WHEN v_base < p_known;
+            IF v_serial >= p_serial THEN
+                
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. cardinality(v_takes) LOOP
+    SELECT coalesce(string_agg(concat(
+    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
+    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
+    detail, ']'), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+                EXIT writing;
+            END IF;
+            IF v_rang THEN
+                v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+                v_old_alarm := v_alarm;
+                IF v_alarm <= least(v_now, p_horizon) THEN
+                    v_state := 'overdue';
+                    EXIT writing;
+                END IF;
+            END IF;
+            EXIT writing WHEN v_floor > p_oldest;
+        END IF;
+        
+IF p_guards IS NOT NULL THEN
+    PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
+        SELECT coalesce(CASE WHEN n.space = 'task'
+            THEN (SELECT version FROM swarmboard.task_rows t
+                WHERE t.board = p_board AND t.id = n.key)
+            ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
+                FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
+        END, 0) AS state OFFSET 0
+    ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
+    EXIT writing WHEN FOUND;
+END IF;
+IF p_ranges IS NOT NULL THEN
+    PERFORM FROM (SELECT p_ranges[place][1] AS space, p_ranges[place][2] AS low, p_ranges[place][3] AS high, p_ranges[place][4]::bigint AS revision FROM (SELECT generate_series(1, array_length(p_ranges, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE CASE WHEN n.revision < v_base THEN EXISTS (
+        SELECT FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
+    ) END LIMIT 1;
+    EXIT writing WHEN FOUND;
+END IF;
+        
+IF p_records IS NOT NULL THEN
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version + v_to_revision ELSE version END, value,
+        CASE WHEN n.expires > 9007199254740992 THEN n.expires + v_to_time
+        WHEN n.expires > 0 THEN (SELECT expires FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) END, agent, v_now
+    FROM (SELECT p_records[place][1] AS space, p_records[place][2] AS key, p_records[place][3]::bigint AS version, p_records[place][4] AS value, p_records[place][5]::bigint AS expires, p_records[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
+    ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
+    value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now;
+END IF;
+IF p_erased IS NOT NULL THEN
+    DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
+        SELECT (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) FROM (SELECT p_erased[place][1] AS space, p_erased[place][2] AS key FROM (SELECT generate_series(1, array_length(p_erased, 1)) AS place) AS places OFFSET 0) AS n
+    ));
+END IF;
+IF p_posted IS NOT NULL THEN
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, claim, expires, agent, attempts, gate, root, context, result, detail, created, updated)
+    SELECT p_board, id, kind, status, priority, position - 9007199254740992 + v_positions,
+        version + v_to_revision, claim + v_to_revision, expires + v_to_time, agent, attempts, gate,
+        root, context, result, detail, v_now, v_now
+    FROM (SELECT p_posted[place][1] AS id, p_posted[place][2] AS kind, p_posted[place][3] AS status, p_posted[place][4]::bigint AS version, p_posted[place][5]::bigint AS claim, p_posted[place][6]::bigint AS expires, p_posted[place][7] AS agent, p_posted[place][8]::int AS attempts, p_posted[place][9]::int AS gate, p_posted[place][10] AS context, p_posted[place][11] AS result, p_posted[place][12] AS detail, p_posted[place][13]::int AS priority, p_posted[place][14]::bigint AS position, p_posted[place][15] AS root FROM (SELECT generate_series(1, array_length(p_posted, 1)) AS place) AS places OFFSET 0) AS n;
+END IF;
+IF p_runs IS NOT NULL THEN
+    WITH members AS (
+        SELECT n.*, place - first AS seq, p_members[place][1] AS id, p_members[place][2] AS context
+        FROM (
+            SELECT n.*, generate_series(first, last) AS place FROM (SELECT p_runs[place][1]::int AS revision, p_runs[place][2] AS kind, p_runs[place][3]::int AS priority, p_runs[place][4]::int AS position, p_runs[place][5]::bigint AS expires, p_runs[place][6]::int AS gate, p_runs[place][7] AS root, p_runs[place][8] AS detail, p_runs[place][9] AS agent, p_runs[place][10] AS value, p_runs[place][11] AS reason, p_runs[place][12]::int AS first, p_runs[place][13]::int AS last FROM (SELECT generate_series(1, array_length(p_runs, 1)) AS place) AS places OFFSET 0) AS n
+        ) AS n
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, value, reason, time)
+        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
+            concat(value, context, '}'), reason, v_now
+        FROM members
+    )
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
+        attempts, gate, root, context, detail, created, updated)
+    SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
+        expires + v_to_time, 0, gate, root, context, detail, v_now, v_now
+    FROM members;
+END IF;
+IF p_updated IS NOT NULL THEN
+    UPDATE swarmboard.task_rows t SET
+        kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version + v_to_revision ELSE n.version END,
+        claim = CASE WHEN n.claim > 9007199254740992 THEN n.claim + v_to_revision ELSE n.claim END, expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires + v_to_time
+        WHEN n.expires > 0 THEN t.expires END, agent = n.agent,
+        attempts = n.attempts, gate = n.gate, context = coalesce(n.context, t.context),
+        result = n.result, detail = n.detail,
+        updated = CASE WHEN n.version > 9007199254740992 THEN v_now ELSE t.updated END
+    FROM (SELECT p_updated[place][1] AS id, p_updated[place][2] AS kind, p_updated[place][3] AS status, p_updated[place][4]::bigint AS version, p_updated[place][5]::bigint AS claim, p_updated[place][6]::bigint AS expires, p_updated[place][7] AS agent, p_updated[place][8]::int AS attempts, p_updated[place][9]::int AS gate, p_updated[place][10] AS context, p_updated[place][11] AS result, p_updated[place][12] AS detail FROM (SELECT generate_series(1, array_length(p_updated, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id);
+END IF;
+IF p_events IS NOT NULL THEN
+    INSERT INTO swarmboard.log
+        (board, revision, seq, type, key, task, agent, value, reason, reads, time)
+    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now
+    FROM (SELECT p_events[place][1]::int AS revision, p_events[place][2]::int AS seq, p_events[place][3] AS type, p_events[place][4] AS key, p_events[place][5] AS task, p_events[place][6] AS agent, p_events[place][7] AS value, p_events[place][8] AS reason, p_events[place][9] AS reads FROM (SELECT generate_series(1, array_length(p_events, 1)) AS place) AS places OFFSET 0) AS n;
+END IF;
+        v_state := 'done';
+        v_revision := v_base + p_revisions;
+        v_positions := v_positions + p_positions;
+        v_alarm := least(v_alarm, v_now + p_soonest);
+        IF p_takes IS NOT NULL THEN 
+FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
+    WITH picked AS (
+        SELECT ready.* FROM unnest(v_take[1]::text[]) AS wanted, LATERAL (
+            SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+            WHERE board = p_board AND kind = wanted AND status = 'PENDING' AND expires IS NULL
+            ORDER BY priority DESC, position LIMIT v_take[2]::int
+        ) AS ready
+        ORDER BY priority DESC, position LIMIT v_take[2]::int
+    )
+    SELECT array_agg(ctid) FILTER (WHERE gate = 0), array_agg(ctid) FILTER (WHERE gate <> 0)
+    INTO v_open, v_gated FROM picked;
+    v_rows := '';
+    v_takes := v_takes || CASE WHEN v_open IS NULL THEN 0 ELSE v_revision + 1 END;
+    IF v_open IS NOT NULL THEN
+        v_revision := v_revision + 1;
+        v_expires := v_now + v_take[3]::bigint;
+        WITH claimed AS (
+            UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision,
+                claim = v_revision, expires = v_expires, agent = v_take[4],
+                attempts = attempts + 1, updated = v_now
+            WHERE ctid = ANY(v_open)
+            RETURNING id, kind, priority, position, version, attempts, gate, root, created,
+                context, detail
+        ), logged AS (
+            INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+            SELECT p_board, v_revision, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+                v_now
+            FROM claimed
+        )
+        SELECT coalesce(string_agg(concat(
+    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
+    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
+    detail, ']'), ','), '') INTO v_rows FROM claimed;
+        v_alarm := least(v_alarm, v_expires);
+        IF v_take[5] IS NOT NULL THEN
+            v_expires := v_now + v_take[7]::bigint;
+            v_alarm := least(v_alarm, v_expires);
+            INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
+                v_take[4], v_now)
+            ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
+    value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now;
+        END IF;
+    END IF;
+    IF v_gated IS NOT NULL THEN
+        SELECT concat_ws(',', nullif(v_rows, ''), coalesce(string_agg(concat(
+    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
+    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
+    detail, ']'), ','), '')) INTO v_rows
+        FROM swarmboard.task_rows WHERE ctid = ANY(v_gated);
+    END IF;
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+ END IF;
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_alarm < v_old_alarm THEN 2 ELSE 0 END;
+    END writing;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    IF v_topics > 0 OR ((v_rang OR p_resent) AND coalesce(v_serial, 0) < p_serial) THEN
+        UPDATE swarmboard.boards SET revision = v_revision, time = v_now, alarm = v_alarm,
+            positions = v_positions, changes = changes + (v_topics & 1),
+            work = work + (v_topics & 2) / 2,
+            releases = releases + v_topics / 4
+        WHERE id = p_board RETURNING changes, work, releases INTO v_changes, v_work, v_releases;
+        IF v_serial IS NOT NULL THEN
+            UPDATE swarmboard.receipts
+            SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+            WHERE board = p_board AND writer = p_writer;
+        ELSE
+            INSERT INTO swarmboard.receipts
+            VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+            DELETE FROM swarmboard.receipts
+            WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+        END IF;
+    END IF;
+    v_head := array_to_json(
+        ARRAY[v_revision, v_floor, v_now, v_now, v_alarm, v_changes, v_work, v_releases]);
+    reply := concat('["', v_state, '",', v_head, ',', v_base, ',', v_time, ',[', v_taken, ']]');
+    IF v_topics > 0 THEN
+        v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+        IF v_topics > 1 THEN
+            IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+            IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+        END IF;
+    END IF;
+    -- This frees the lock before the reply is sent, which a frozen client may never read.
+    COMMIT;
+    IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+        v_flushed := swarmboard.flush();
+    END IF;
+END $$;
+CREATE FUNCTION swarmboard.as_jsonb(text) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE
+    AS $_$
+    SELECT regexp_replace($1, '(?<!\\)((?:\\\\)*)\\u0000', '\1\\ufffd', 'g')::jsonb
+$_$;
+CREATE FUNCTION swarmboard.flush() RETURNS pg_lsn
+    LANGUAGE sql
+    AS $$
+    SELECT pg_logical_emit_message(true, 'swarmboard', CASE
+        WHEN current_setting('synchronous_commit') = 'off'
+        THEN set_config('synchronous_commit', 'on', true) ELSE '' END)
+$$;
+CREATE TABLE swarmboard.boards (
+    id integer NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    revision bigint DEFAULT 0 NOT NULL,
+    floor bigint DEFAULT 0 NOT NULL,
+    "time" bigint DEFAULT 0 NOT NULL,
+    alarm bigint DEFAULT '9007199254740991'::bigint NOT NULL,
+    changes bigint DEFAULT 0 NOT NULL,
+    work bigint DEFAULT 0 NOT NULL,
+    releases bigint DEFAULT 0 NOT NULL,
+    positions bigint DEFAULT 0 NOT NULL,
+    manual_clock integer DEFAULT 0 NOT NULL
+)
+WITH (fillfactor='20');
+ALTER TABLE swarmboard.boards ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME swarmboard.boards_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE swarmboard.records (
+    board integer NOT NULL,
+    version bigint NOT NULL,
+    expires bigint,
+    "time" bigint NOT NULL,
+    space text NOT NULL COLLATE pg_catalog."C",
+    key text NOT NULL COLLATE pg_catalog."C",
+    agent text NOT NULL COLLATE pg_catalog."C",
+    value text
+)
+WITH (fillfactor='85');
+CREATE VIEW swarmboard.entries AS
+ SELECT b.name AS board,
+    r.key,
+    swarmboard.as_jsonb(r.value) AS value,
+    r.version,
+    r.agent,
+    to_timestamp((((r."time")::numeric / '1000000'::numeric))::double precision) AS "time",
+    to_timestamp((((r.expires)::numeric / '1000000'::numeric))::double precision) AS expires
+   FROM (swarmboard.records r
+     JOIN swarmboard.boards b ON ((b.id = r.board)))
+  WHERE ((r.space = 'entry'::text) AND (r.value IS NOT NULL));
+CREATE TABLE swarmboard.log (
+    board integer NOT NULL,
+    seq integer NOT NULL,
+    revision bigint NOT NULL,
+    "time" bigint NOT NULL,
+    type text NOT NULL COLLATE pg_catalog."C",
+    key text COLLATE pg_catalog."C",
+    task text COLLATE pg_catalog."C",
+    agent text NOT NULL COLLATE pg_catalog."C",
+    reason text,
+    reads text,
+    value text
+);
+CREATE VIEW swarmboard.events AS
+ SELECT b.name AS board,
+    l.revision,
+    l.seq,
+    l.type,
+    l.key,
+    l.task,
+    l.agent,
+    to_timestamp((((l."time")::numeric / '1000000'::numeric))::double precision) AS "time",
+    swarmboard.as_jsonb(l.value) AS value,
+    l.reason
+   FROM (swarmboard.log l
+     JOIN swarmboard.boards b ON ((b.id = l.board)))
+  WHERE (l.revision >= b.floor);
+CREATE TABLE swarmboard.format (
+    version integer NOT NULL
+);
+CREATE TABLE swarmboard.receipts (
+    board integer NOT NULL,
+    writer bigint NOT NULL,
+    serial bigint NOT NULL,
+    state text NOT NULL,
+    base bigint NOT NULL,
+    "time" bigint NOT NULL,
+    takes bigint[] NOT NULL
+)
+WITH (fillfactor='50');
+CREATE TABLE swarmboard.task_rows (
+    board integer NOT NULL,
+    priority integer NOT NULL,
+    attempts integer NOT NULL,
+    gate integer NOT NULL,
+    "position" bigint NOT NULL,
+    version bigint NOT NULL,
+    claim bigint,
+    expires bigint,
+    created bigint NOT NULL,
+    updated bigint NOT NULL,
+    id text NOT NULL COLLATE pg_catalog."C",
+    kind text NOT NULL COLLATE pg_catalog."C",
+    status text NOT NULL COLLATE pg_catalog."C",
+    agent text COLLATE pg_catalog."C",
+    root text COLLATE pg_catalog."C",
+    detail text NOT NULL,
+    context text NOT NULL,
+    result text
+)
+WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_cost_delay='0', vacuum_index_cleanup='on');
+CREATE VIEW swarmboard.tasks AS
+ SELECT b.name AS board,
+    t.id,
+    t.kind,
+    t.status,
+    t.agent,
+    t.priority,
+    t.attempts,
+    swarmboard.as_jsonb(t.context) AS context,
+    swarmboard.as_jsonb(t.result) AS result,
+    (swarmboard.as_jsonb(t.detail) ->> 'error'::text) AS error,
+    (swarmboard.as_jsonb(t.detail) ->> 'parent'::text) AS parent,
+    COALESCE(t.root, t.id) AS root,
+    to_timestamp((((t.created)::numeric / '1000000'::numeric))::double precision) AS created,
+    to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
+   FROM (swarmboard.task_rows t
+     JOIN swarmboard.boards b ON ((b.id = t.board)));
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798884993585840, 1798884994535782, 24, 6, 0, 5, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798884993616790, 9007199254740991, 1, 0, 0, 0, 0);
+INSERT INTO swarmboard.format VALUES (1);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798884993523361, 'schema.set', 'plan', NULL, 'author', NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798884993529041, 'put', 'plan', NULL, 'author', NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798884993531358, 'put', 'plan', NULL, 'author', 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798884993532752, 'put', 'gone', NULL, 'author', NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798884993533815, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798884993535782, 'put', 'brief', NULL, 'author', NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798884993542256, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798884993542256, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798884993542256, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798884993543178, 'truncate', 'chat', NULL, 'author', NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798884993545018, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798884993551861, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798884993553779, 'task.posted', NULL, 'done', 'author', NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798884993557526, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798884993565455, 'task.completed', NULL, 'done', 'author', NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798884993568944, 'task.posted', NULL, 'running', 'author', NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798884993571303, 'task.posted', NULL, 'queued', 'author', NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798884993575886, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798884993577380, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798884993579529, 'put', 'token', NULL, 'author', NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798884993580974, 'task.posted', NULL, 'asking', 'author', NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798884993582761, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798884993584245, 'once', NULL, 'asking', 'author', NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798884993585840, 'task.asked', NULL, 'asking', 'author', NULL, NULL, '{"id":"664138d08d164fd07415f5e","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798884993616790, 'put', 'plan', NULL, 'author', NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 483573506510197518, 24, 'done', 21, 1798884993585840, '{}');
+INSERT INTO swarmboard.receipts VALUES (2, 8300469961513221991, 1, 'done', 0, 1798884993616790, '{}');
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798884993523361, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798884993531358, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798884993533815, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798884994535782, 1798884993535782, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798884993543178, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -2738984429067068, NULL, 1798884993549113, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, -2738984429067068, NULL, 1798884993549113, 'stamp', 'setup', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637124993551861, 1798884993551861, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -874010922936074, NULL, 1798884993551861, 'stamp', 'holds', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, -1664219369750938, NULL, 1798884993568944, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -2754962907641196, NULL, 1798884993571303, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -2754962907641196, NULL, 1798884993571303, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798884993575886, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798884993575886, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798884993579529, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798884993584245, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798884993585840, 'question', '664138d08d164fd07415f5e', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798884993616790, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798884993553779, 1798884993565455, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798884993571303, 1798884993571303, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798884993575886, 1798884993575886, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637124993577380, 1798884993568944, 1798884993577380, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798884993580974, 1798884993585840, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664138d08d164fd07415f5e"}', '{}', NULL);
+SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
+ALTER TABLE ONLY swarmboard.boards
+    ADD CONSTRAINT boards_name_key UNIQUE (name);
+ALTER TABLE ONLY swarmboard.boards
+    ADD CONSTRAINT boards_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY swarmboard.log
+    ADD CONSTRAINT log_pkey PRIMARY KEY (board, revision, seq);
+ALTER TABLE ONLY swarmboard.receipts
+    ADD CONSTRAINT receipts_pkey PRIMARY KEY (board, writer);
+ALTER TABLE ONLY swarmboard.records
+    ADD CONSTRAINT records_pkey PRIMARY KEY (board, space, key);
+ALTER TABLE ONLY swarmboard.task_rows
+    ADD CONSTRAINT task_rows_pkey PRIMARY KEY (board, id);
+CREATE INDEX log_by_agent ON swarmboard.log USING btree (board, agent, revision) WHERE (seq = 0);
+CREATE INDEX log_by_key ON swarmboard.log USING btree (board, key, revision) WHERE (key IS NOT NULL);
+CREATE INDEX log_by_task ON swarmboard.log USING btree (board, task, revision) WHERE (task IS NOT NULL);
+CREATE INDEX records_by_expiry ON swarmboard.records USING btree (board, expires) WHERE (expires IS NOT NULL);
+CREATE INDEX tasks_by_expiry ON swarmboard.task_rows USING btree (board, (
+CASE
+    WHEN ((attempts > 0) OR (gate = 2)) THEN 1
+    ELSE 0
+END), expires) WHERE (expires IS NOT NULL);
+CREATE INDEX tasks_by_root ON swarmboard.task_rows USING btree (board, root, "position") WHERE (root IS NOT NULL);
+CREATE INDEX tasks_by_status ON swarmboard.task_rows USING btree (board, status, kind, "position") WHERE (("position" > 0) AND (status <> 'RUNNING'::text));
+CREATE INDEX tasks_ready ON swarmboard.task_rows USING btree (board, kind, priority DESC, "position") WHERE ((status = 'PENDING'::text) AND (expires IS NULL));

@@ -1,0 +1,141 @@
+CREATE TABLE swarmboard_boards (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    revision INTEGER NOT NULL DEFAULT 0,
+    floor INTEGER NOT NULL DEFAULT 0,
+    time INTEGER NOT NULL DEFAULT 0,
+    alarm INTEGER NOT NULL DEFAULT 9007199254740991,
+    changes INTEGER NOT NULL DEFAULT 0,
+    work INTEGER NOT NULL DEFAULT 0,
+    releases INTEGER NOT NULL DEFAULT 0,
+    positions INTEGER NOT NULL DEFAULT 0,
+    manual_clock INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE swarmboard_format (version INTEGER NOT NULL);
+CREATE TABLE swarmboard_log (
+    board INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    type TEXT NOT NULL,
+    key TEXT,
+    task TEXT,
+    agent TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    reason TEXT,
+    reads TEXT,
+    value TEXT,
+    PRIMARY KEY (board, revision, seq)
+);
+CREATE TABLE swarmboard_records (
+    board INTEGER NOT NULL,
+    space TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    expires INTEGER,
+    agent TEXT NOT NULL,
+    time INTEGER NOT NULL,
+    value TEXT,
+    PRIMARY KEY (board, space, key)
+);
+CREATE TABLE swarmboard_task_rows (
+    board INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    claim INTEGER,
+    expires INTEGER,
+    agent TEXT,
+    attempts INTEGER NOT NULL,
+    gate INTEGER NOT NULL,
+    root TEXT,
+    created INTEGER NOT NULL,
+    updated INTEGER NOT NULL,
+    detail TEXT NOT NULL,
+    context TEXT NOT NULL,
+    result TEXT,
+    PRIMARY KEY (board, id)
+);
+CREATE VIEW swarmboard_entries AS
+SELECT b.name AS board, key, value, version, agent,
+    datetime(r.time / 1e6, 'unixepoch', 'subsec') AS time,
+    datetime(expires / 1e6, 'unixepoch', 'subsec') AS expires
+FROM swarmboard_records r JOIN swarmboard_boards b ON b.id = r.board
+WHERE space = 'entry' AND value IS NOT NULL;
+CREATE VIEW swarmboard_events AS
+SELECT b.name AS board, l.revision, seq, type, key, task, agent,
+    datetime(l.time / 1e6, 'unixepoch', 'subsec') AS time, value, reason
+FROM swarmboard_log l JOIN swarmboard_boards b ON b.id = l.board
+WHERE l.revision >= b.floor;
+CREATE INDEX swarmboard_log_by_agent ON swarmboard_log (board, agent, revision) WHERE seq = 0;
+CREATE INDEX swarmboard_log_by_key ON swarmboard_log (board, key, revision) WHERE key IS NOT NULL;
+CREATE INDEX swarmboard_log_by_task ON swarmboard_log (board, task, revision) WHERE task IS NOT NULL;
+CREATE INDEX swarmboard_records_by_expiry ON swarmboard_records (board, expires)
+    WHERE expires IS NOT NULL;
+CREATE VIEW swarmboard_tasks AS
+SELECT b.name AS board, t.id, kind, status, agent, priority, attempts, context, result,
+    detail ->> 'error' AS error, detail ->> 'parent' AS parent, coalesce(root, t.id) AS root,
+    datetime(created / 1e6, 'unixepoch', 'subsec') AS created,
+    datetime(updated / 1e6, 'unixepoch', 'subsec') AS updated
+FROM swarmboard_task_rows t JOIN swarmboard_boards b ON b.id = t.board;
+CREATE INDEX swarmboard_tasks_by_expiry ON swarmboard_task_rows (board, (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END), expires)
+    WHERE expires IS NOT NULL;
+CREATE INDEX swarmboard_tasks_by_root ON swarmboard_task_rows (board, root, position)
+    WHERE root IS NOT NULL;
+CREATE INDEX swarmboard_tasks_by_status ON swarmboard_task_rows (board, status, kind, position)
+    WHERE position > 0 AND status <> 'RUNNING';
+CREATE INDEX swarmboard_tasks_ready ON swarmboard_task_rows (board, kind, priority DESC, position)
+    WHERE status = 'PENDING' AND expires IS NULL;
+INSERT INTO swarmboard_format VALUES (1);
+INSERT INTO swarmboard_boards VALUES (1, 'default', 22, 0, 1798884993342000, 1798884994294000, 24, 6, 0, 5, 0);
+INSERT INTO swarmboard_boards VALUES (2, 'second', 1, 0, 1798884993365000, 9007199254740991, 1, 0, 0, 0, 0);
+INSERT INTO swarmboard_records VALUES (1, 'stamp', 'setup', -3916445451463310, NULL, 'swarmboard', 1798884993305000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798884993285000, '{"type":"object"}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798884993288000, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798884993292000, NULL);
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798884994294000, 'author', 1798884993294000, '1');
+INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798884993299000, '2');
+INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -3916445451463310, NULL, 'author', 1798884993305000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637124993307000, 'author', 1798884993307000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'stamp', 'holds', -2139759627842805, NULL, 'swarmboard', 1798884993307000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -1085055779340391, NULL, 'author', 1798884993320000, '"running"');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -2547526238584057, NULL, 'author', 1798884993321000, '[1,2]');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -2547526238584057, NULL, 'author', 1798884993321000, '"queued"');
+INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798884993324000, '["running"]');
+INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798884993324000, '"dependent"');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798884993328000, '"17:running"');
+INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798884993334000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard_records VALUES (1, 'question', '664138d051bb6d07f1ef4ec', 22, NULL, 'author', 1798884993342000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798884993365000, '"of another board"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798884993311000, 1798884993316000, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637124993326000, 'author', 1, 0, NULL, 1798884993320000, 1798884993326000, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798884993321000, 1798884993321000, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798884993324000, 1798884993324000, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798884993329000, 1798884993342000, '{"has_memos":true,"question":"664138d051bb6d07f1ef4ec"}', '{}', NULL);
+INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798884993285000, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798884993287000, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798884993288000, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798884993290000, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798884993292000, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798884993294000, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798884993297000, NULL, NULL, '"one"');
+INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798884993297000, NULL, NULL, '"two"');
+INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798884993297000, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798884993299000, NULL, NULL, '2');
+INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798884993300000, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798884993307000, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798884993311000, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798884993315000, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798884993316000, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798884993320000, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798884993321000, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798884993324000, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798884993326000, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798884993328000, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798884993329000, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798884993330000, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798884993334000, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798884993342000, NULL, NULL, '{"id":"664138d051bb6d07f1ef4ec","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798884993365000, NULL, NULL, '"of another board"');
