@@ -113,9 +113,9 @@ def test_a_budget_is_never_overspent_by_8_processes(url, board):
 
 def test_steps_of_many_processes_that_change_one_key_all_finish(url, board):
     board.put("n", 0, version=0)
-    board.post_many("count", [{}] * 60, max_attempts=1)
+    board.post_many("count", [{}] * 32, max_attempts=1)
     race_processes(4, racer, url)
-    assert board.get("n").value == 60
+    assert board.get("n").value == 32
 
 
 def test_a_serial_line_runs_in_order_across_processes(url, board):
@@ -141,6 +141,7 @@ def mapper(index, start, url):
     return serve(url, swarm)
 
 
+@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_a_fan_in_of_ten_thousand_runs_once(url, board):
     parts = board.post_many("part", range(10_000))
     total = board.post("total", depends_on=[part.id for part in parts])

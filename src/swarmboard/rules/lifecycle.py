@@ -2,6 +2,7 @@
 
 import random
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -63,16 +64,20 @@ def requeue(
 ) -> TaskRow:
     """End the task's step, if any, and leave the task for another."""
     draft.emit(event, value=None if value is None else dumps(value), task=task.id)
-    task = _let_go(draft, task)
-    return save(
+    was_running = task.status is Status.RUNNING
+    task = save(
         draft,
-        task,
+        _let_go(draft, task),
         status=resting_status(task.detail),
         gate=gate_of(task.detail),
         agent=None,
         expires=after(delay) if delay > 0 else None,
         **changes,
     )
+    if was_running and task.detail.unmet:  # a dependency was retried while it ran
+        _send_back(draft, task)
+        return existing_task(draft, task.id)
+    return task
 
 
 def fail_attempt(
@@ -114,8 +119,8 @@ def revive(draft: Draft, task: TaskRow) -> TaskRow:
             dependent = save(draft, with_detail(dependent, broken=detail.broken - 1))
             if detail.failed_by_dependency and not dependent.detail.broken:
                 revived.append(_reopen(draft, dependent))
-    if any(each.detail.queued for each in revived):
-        _send_dependents_back(draft, first)
+    if any(each.status is Status.WAITING for each in revived):
+        _send_back(draft, first)
     return existing_task(draft, first.id)
 
 
@@ -143,9 +148,8 @@ def _close(
         if task.detail.question:
             draft.erase(Space.QUESTION, task.detail.question)
             task = with_detail(task, question=None)
-        if task.status is Status.PENDING and task.gate == Gate.RULED:
-            # It may be the one that a release woke, so the next in line takes its chance.
-            parking.wake(draft, {*task.detail.locks, *task.detail.contested})
+        if task.status is Status.PENDING:
+            task = _stop_wanting_paths(draft, task)
         if task.detail.serial is not None:
             _leave_serial(draft, task, task.detail.serial)
     task = replace(task, version=draft.version, status=status, expires=None, result=result)
@@ -187,19 +191,22 @@ def _reopen(draft: Draft, task: TaskRow) -> TaskRow:
     return requeue(draft, task, "task.retried", attempts=0)
 
 
-def _send_dependents_back(draft: Draft, task: TaskRow) -> None:
-    """A revived task is last in its serial line, so what waits for it must not stay ahead of it."""
-    found = [task]
-    seen = {task.id}
+def _send_back(draft: Draft, task: TaskRow) -> None:
+    """Move a task and all that waits for it to the back of their serial lines.
+
+    A retried task is last in its own, so one that stayed ahead of it could wait for ever.
+    """
+    found, seen = [task], {task.id}
     for each in found:
-        fresh = [d for d in _dependents(draft, each) if d.id not in seen and d.detail.unmet]
-        seen.update(dependent.id for dependent in fresh)
-        found += fresh
-    for each in sorted(found[1:], key=lambda dependent: dependent.position):
-        waiting = existing_task(draft, each.id)
-        if waiting.status is Status.WAITING and waiting.detail.serial is not None:
-            _leave_serial(draft, waiting, waiting.detail.serial)
-            save(draft, waiting, detail=join_serial(draft, waiting.id, waiting.detail))
+        for dependent in _dependents(draft, each):
+            if dependent.status is Status.WAITING and dependent.id not in seen:
+                seen.add(dependent.id)
+                found.append(dependent)
+    for each in sorted(found, key=lambda waiting: waiting.position):
+        if (serial := each.detail.serial) is not None:
+            waiting = existing_task(draft, each.id)
+            _leave_serial(draft, waiting, serial)
+            _reconsider(draft, replace(waiting, detail=join_serial(draft, each.id, waiting.detail)))
 
 
 def _let_go(draft: Draft, task: TaskRow) -> TaskRow:
@@ -214,20 +221,19 @@ def _let_go(draft: Draft, task: TaskRow) -> TaskRow:
     return with_detail(task, held=(), turns=())
 
 
-def _dependents(draft: Draft, task: TaskRow) -> list[TaskRow]:
+def _dependents(draft: Draft, task: TaskRow) -> Iterator[TaskRow]:
+    """Each is read when it is reached, as a change to one can move the next up in a line."""
     if not task.detail.has_dependents:
-        return []
+        return iter(())
     ids = [edge.data for edge in draft.under(Space.DEPENDENT, owned(task.id))]
     draft.preload((Space.TASK, task_id) for task_id in ids)
-    return [dependent for task_id in ids if (dependent := draft.task(task_id))]
+    return filter(None, map(draft.task, ids))
 
 
 def _tell_dependents(draft: Draft, task: TaskRow) -> list[TaskRow]:
     """Returns the dependents that fail with it."""
     failed = []
-    for task_id in [dependent.id for dependent in _dependents(draft, task)]:
-        # Read afresh, as failing one dependent may have moved the next up in its serial line.
-        dependent = existing_task(draft, task_id)
+    for dependent in _dependents(draft, task):
         detail = dependent.detail
         if task.status is Status.COMPLETED or detail.allow_failed:
             _reconsider(draft, with_detail(dependent, unmet=detail.unmet - 1))
@@ -245,7 +251,21 @@ def _reconsider(draft: Draft, task: TaskRow) -> None:
         status = resting_status(task.detail)
     if status is not task.status:
         draft.emit("task.ready" if status is Status.PENDING else "task.waiting", task=task.id)
+        if status is Status.WAITING:
+            task = _stop_wanting_paths(draft, task)
     save(draft, task, status=status)
+
+
+def _stop_wanting_paths(draft: Draft, task: TaskRow) -> TaskRow:
+    """For a task that is about to stop being PENDING, other than by a claim."""
+    if task.gate == Gate.PARKED:
+        task = with_detail(task, parked_on=None, parked_since=None)
+        return replace(task, gate=gate_of(task.detail), expires=None)
+    if task.gate == Gate.RULED:
+        # It may be the one that a release woke, so the next in line takes its chance.
+        parking.end_head_start(draft, task.id)
+        parking.wake(draft, {*task.detail.locks, *task.detail.contested})
+    return task
 
 
 def _leave_serial(draft: Draft, task: TaskRow, serial: str) -> None:
