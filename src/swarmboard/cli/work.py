@@ -95,7 +95,10 @@ async def _run(command: Sequence[str], context: Any, env: dict[str, str]) -> tup
     except BaseException:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-        await process.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await process.stdout.read()  # its end is not seen before its output is read
+                await process.wait()
         raise
 
 
