@@ -11,6 +11,7 @@ from benchmarks.model import Figure, Growth, Run, Side
 from benchmarks.workload import FORK, Stopwatch, expect, idle_worker, in_bulks, payloads
 
 MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the unit of `ru_maxrss`
+WARM_UP_TASKS = 100_000  # by then SQLite's page cache is full
 
 
 async def noop(step):
@@ -93,7 +94,7 @@ def idle_cpu(run: Run) -> float:
 
 
 def worker_memory(run: Run, count: int) -> float:
-    """The worker's peak in MB. It is flat if the last nine tenths of the tasks add under 10%."""
+    """The worker's peak in MB. It is flat if the tasks after the warm-up add under 10%."""
     count, swarm = run.scaled(count), swarmboard.Swarm()
     poster = FORK.Process(target=_post, args=(run, count))
     poster.start()
@@ -104,13 +105,13 @@ def worker_memory(run: Run, count: int) -> float:
     async def work(step):
         nonlocal ran, early_peak
         ran += 1
-        if ran == count // 10:
+        if ran == min(count, WARM_UP_TASKS):
             early_peak = _peak_megabytes()
 
     with swarmboard.connect(run.url) as board:
         expect(swarm.run(board, until_idle=True), {"completed": count}, "outcomes")
     peak = _peak_megabytes()
-    print(f"{early_peak:.1f} MB after a tenth of the tasks, {peak:.1f} MB at last", file=sys.stderr)
+    print(f"{early_peak:.1f} MB after the warm-up, {peak:.1f} MB at last", file=sys.stderr)
     expect(peak < 1.1 * early_peak, True, "flat memory")
     return peak
 

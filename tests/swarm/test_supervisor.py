@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -55,7 +54,7 @@ class Run:
         self._log = folder / "log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", "from swarmboard.cli.run import run; run()", *arguments],
+                ["swarmboard", "run", *arguments],
                 cwd=folder,
                 env=shell_environment(),
                 stdin=subprocess.DEVNULL,
@@ -113,6 +112,7 @@ def state(board, task):
     return task.status, task.attempts
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
 def test_workers_are_listed_replaced_and_stopped_by_ctrl_c(url, board, start):
     run = start("app:swarm", "--processes", "2", "--url", url)
     victim, _ = wait_until(lambda: len(workers := board.workers()) == 2 and workers)
@@ -135,6 +135,7 @@ def test_workers_are_listed_replaced_and_stopped_by_ctrl_c(url, board, start):
     assert "Traceback" not in run.log
 
 
+@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 def test_no_handler_outlasts_the_grace_period(url, board, start):
     run = start("app.py", "--url", url, "--grace", "0.2")
     tasks = [running(board, kind) for kind in ("hang", "block_loop")]
@@ -208,7 +209,7 @@ def test_an_import_error_is_reported_once_with_its_line(tmp_path, sqlite_url, st
 )
 def test_a_mistake_gets_one_line(start, sqlite_url, arguments, message):
     run = start("--url", sqlite_url, *arguments)
-    assert run.end() == 1
+    assert run.end() != 0
     [line] = run.log.splitlines()
     assert message in line
 

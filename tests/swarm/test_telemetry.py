@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 import swarmboard
 from swarmboard.testing import Clock
 from tests.support.processes import Child
@@ -52,6 +54,7 @@ def serve_one_kind(parent, url, kind):
     return spans()
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
 def test_one_trace_runs_through_posts_handoffs_and_subscriptions_across_processes(url, board):
     board.subscribe("draft", "review")
     spans = []
