@@ -165,7 +165,7 @@ def test_a_body_is_bounded(served, monkeypatch, fault):
         headers, body = {}, iter([b" " * 600] * 2)
     elif fault == "stalled":
         monkeypatch.setattr(messages, "QUIET_SECONDS", 0.01)
-        headers, body, status = {"Content-Length": "10"}, b"{", 408
+        headers, body, status = {"Content-Length": "1000000"}, b"{", 408
     connection = raw_request(served, "/v1/put", headers, body)
     assert connection.getresponse().status == status
     connection.close()

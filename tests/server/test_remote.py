@@ -12,7 +12,7 @@ import pytest
 import swarmboard
 from swarmboard.client.tokens import list_tokens, revoke_token
 from tests.support.servers import TOKEN
-from tests.support.waiting import await_until
+from tests.support.waiting import PATIENCE, await_until
 
 
 @pytest.fixture
@@ -72,6 +72,17 @@ def test_a_write_that_is_never_answered_has_an_unknown_outcome(served):
     with pytest.raises(swarmboard.Unavailable) as raised:
         board.get("usd")
     assert type(raised.value) is swarmboard.Unavailable
+
+
+def test_long_work_is_asked_for_again_when_its_connection_goes_silent(served, proxied):
+    proxy, board = proxied
+    board.put("k", 1, version=0)
+    proxy.fail("purge", "stay silent", "stay silent")
+    sender = board._backend._sender
+    sender.timeout, ask = 0.1, sender.ask
+    sender.ask = lambda probe: ask(probe, PATIENCE)  # a busy machine must not fail the probe
+    board.purge("k")
+    assert (served.board.get("k"), served.board.revision()) == (None, 2)
 
 
 def test_a_refusal_of_the_retry_does_not_deny_that_the_write_landed(served):

@@ -255,3 +255,11 @@ def test_nothing_outside_a_tokens_paths_and_kinds_shows(served_on_both):
     served.board.retry("ours")
     with pytest.raises(Denied):
         board.claim(id="ours").once("read", lambda: None)
+
+
+def test_posting_an_id_again_does_not_follow_its_task_to_another_kind(served):
+    board = served.as_agent(kinds=["code"], paths=[""])
+    board.post("code", id="t")
+    served.board.claim().handoff("SECRET", "SECRET")
+    served.board.claim().complete("SECRET")
+    assert "SECRET" not in repr([board.post("code", id="t"), board.log(), board.tasks()])

@@ -28,8 +28,8 @@ class Proxy:
         self._server.server_close()
 
     def fail(self, operation, *faults):
-        """A fault is "lose reply", "hold request" or "bad gateway", or a function to call between
-        the server's reply and losing it."""
+        """A fault is "lose reply", "hold request", "stay silent" or "bad gateway", or a function to
+        call between the server's reply and losing it."""
         self.faults.extend((operation, fault) for fault in faults)
 
     def forward(self, path, body, headers):
@@ -58,6 +58,9 @@ class _Handler(BaseHTTPRequestHandler):
         if proxy.faults and f"/v1/{proxy.faults[0][0]}?" in self.path:
             _, fault = proxy.faults.popleft()
         self.close_connection = fault is not None
+        if fault == "stay silent":
+            self.rfile.read()  # until the client gives up
+            return
         if fault == "hold request":
             proxy.held.append(request)
             return

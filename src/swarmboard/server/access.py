@@ -14,6 +14,7 @@ from swarmboard.client.tokens import TRUSTED_SECONDS
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.history.export import Export
 from swarmboard.engine.pulse import Changed
+from swarmboard.engine.queries.state import Get
 from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
@@ -127,6 +128,18 @@ class Access(Backend):
         except Error as error:
             raise self._explained(error) from None
 
+    async def read(self, query: Query[R]) -> R:
+        """Like `async_call`, for a result that is only passed on and may be shared."""
+        hosted = self.hosted
+        if type(query) is not Get or query.at is not None or self._vetting(query):
+            return await self.async_call(query)
+        self.grant.check_keys(query.key)
+        try:
+            with hosted:
+                return await hosted.gatherer.get(query.key)  # type: ignore[return-value]
+        except Error as error:
+            raise self._explained(error) from None
+
     async def write(self, command: Command[R], request: Idempotency | None) -> R:
         if request is None:
             return await self.async_call(command)
@@ -191,7 +204,9 @@ class Access(Backend):
             raise
         except Error as error:
             return error
-        return allowed if request is None else Receipted(Caller(allowed.by.agent), allowed, request)
+        if request is None or self.grant.read_only:
+            return allowed
+        return Receipted(Caller(allowed.by.agent), allowed, request)
 
     async def _answer(self, command: Command[Any], outcome: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""The routes of the declared operations: one at a time, or several writes together."""
+"""The routes of the declared operations: one at a time, or several together."""
 
 import asyncio
 import logging
@@ -30,12 +30,20 @@ from swarmboard.server.access import ANONYMOUS, Access
 from swarmboard.server.auth import access_of
 from swarmboard.server.decoding import context_of, parse, shape_of
 from swarmboard.server.hosting import is_drop
-from swarmboard.server.messages import body_of, error_reply, json_reply, parameters_of, server_fault
+from swarmboard.server.messages import (
+    JsonReply,
+    body_of,
+    error_reply,
+    json_reply,
+    parameters_of,
+    server_fault,
+)
 
 MOST_CALLS = 5000
 # A larger body is decoded on a thread, so that other requests go on.
 _SMALL_BODY = 256 * 1024
 
+_Batched = tuple[Command[Any], Idempotency | None] | Query[Any] | Error
 _WAITS: dict[type, Callable[[waits.Waiter, Any], Awaitable[Any]]] = {
     requests.ClaimOne: waits.claim,
     requests.LockPaths: waits.lock,
@@ -55,6 +63,8 @@ def has_get(declared: Declared) -> bool:
 
 def own_parameters(scope: Scope) -> list[tuple[str, str]]:
     """The query string, without what says which board."""
+    if not scope["query_string"]:
+        return []
     return [pair for pair in parameters_of(scope) if pair[0] not in ("board", "board_id")]
 
 
@@ -90,7 +100,7 @@ async def call(request: Request) -> Response:
     if isinstance(result, requests.Won):
         # Ready to go into `?step=`, so that a shell script needs no JSON parser.
         return json_reply(result, headers={"Swarmboard-Step": quote(result.step, safe=":")})
-    return json_reply(result)
+    return JsonReply(result)
 
 
 async def batch(request: Request) -> Response:
@@ -98,11 +108,22 @@ async def batch(request: Request) -> Response:
     access = await access_of(request)
     seconds = idempotency.seconds_kept(request.scope)
     calls = await decoded(lambda body: _read_calls(access, body, seconds), await body_of(request))
-    valid = [each for each in calls if not isinstance(each, Error)]
-    answers = iter(await access.async_call_many(*zip(*valid, strict=True)) if valid else ())
-    return json_reply(
-        [_reply(each if isinstance(each, Error) else next(answers)) for each in calls]
+    reads = (_attempted(access, each) for each in calls if isinstance(each, Query))
+    found = iter(await asyncio.gather(*reads))
+    writes = [each for each in calls if isinstance(each, tuple)]
+    written = iter(await access.async_call_many(*zip(*writes, strict=True)) if writes else ())
+    answers = (
+        each if isinstance(each, Error) else next(found if isinstance(each, Query) else written)
+        for each in calls
     )
+    return json_reply([_reply(answer) for answer in answers])
+
+
+async def _attempted(access: Access, query: Query[Any]) -> Any:
+    try:
+        return await access.read(query)
+    except Error as error:
+        return error
 
 
 def _declared(name: str) -> Declared:
@@ -122,6 +143,8 @@ async def _perform(
         operation.by = replace(by, agent=task.agent) if task and task.agent else by
     if isinstance(operation, Command):
         return await access.write(operation, once)
+    if isinstance(operation, Query):
+        return await access.read(operation)
     if isinstance(operation, requests.PostOne):
         return await _post(access, operation, once)
     if wait := _WAITS.get(declared.input):
@@ -155,18 +178,19 @@ async def _open(request: Request, *, create: bool) -> requests.Opened:
     )
 
 
-def _read_calls(
-    access: Access, body: bytes, seconds: int
-) -> list[tuple[Command[Any], Idempotency | None] | Error]:
+def _read_calls(access: Access, body: bytes, seconds: int) -> list[_Batched]:
     calls: list[requests.Call] = parse(body, _decode_calls)
     if len(calls) > MOST_CALLS:
         raise Invalid(f"A batch holds at most {MOST_CALLS:,} operations. Split it up.")
-    read: list[tuple[Command[Any], Idempotency | None] | Error] = []
+    read: list[_Batched] = []
     for each in calls:
         try:
             command = shape_of(_declared(each.op).input).from_json(each.input)
+            if isinstance(command, Query) and command.quick:
+                read.append(command)
+                continue
             if not isinstance(command, Command):
-                raise Invalid(f"`{each.op}` is not a single commit, so a batch cannot hold it.")
+                raise Invalid(f"A batch holds single commits and small reads, not `{each.op}`.")
             once = None
             if each.key is not None:
                 content = (each.op.encode(), each.input)

@@ -145,7 +145,9 @@ def shape_of(operation: type[Operation[Any]]) -> Shape:
 
 def from_query(parameters: Sequence[tuple[str, str]], kind: type[S]) -> S:
     """A struct from a query string. A list is given by repeating its parameter."""
-    lists, texts = _lists_and_texts(kind)
+    lists, texts, can_be_empty = _members(kind)
+    if can_be_empty and not parameters:
+        return kind()
     given: dict[str, Any] = {}
     for name, value in parameters:
         if name in lists:
@@ -162,10 +164,12 @@ def from_query(parameters: Sequence[tuple[str, str]], kind: type[S]) -> S:
 
 
 @cache
-def _lists_and_texts(kind: type[Struct]) -> tuple[set[str], set[str]]:
+def _members(kind: type[Struct]) -> tuple[set[str], set[str], bool]:
+    """The fields that are lists, those that are text, and whether all have defaults."""
     members = {field.name: (field.type, *get_args(field.type)) for field in fields(kind)}
     lists = {name for name, kinds in members.items() if any(get_origin(k) is list for k in kinds)}
-    return lists, {name for name, kinds in members.items() if str in kinds} - lists
+    texts = {name for name, kinds in members.items() if str in kinds} - lists
+    return lists, texts, not any(field.required for field in fields(kind))
 
 
 class _Fields:

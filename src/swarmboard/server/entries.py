@@ -21,10 +21,11 @@ from swarmboard.server.access import ANONYMOUS
 from swarmboard.server.auth import access_of
 from swarmboard.server.calls import decoded, own_parameters
 from swarmboard.server.decoding import By, caller_of, from_query, parse
-from swarmboard.server.messages import Refusal, body_of, error_reply, json_reply
+from swarmboard.server.messages import JsonReply, Refusal, body_of, error_reply
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+_UNCACHED = (b"cache-control", b"no-store")
 _VERSION = re.compile(rb'(?:W/)?"([0-9]{1,16})"|([0-9]{1,16})')
 
 
@@ -65,13 +66,13 @@ def _key(scope: Scope) -> str:
 
 async def _read(request: Request, key: str) -> Response:
     options = from_query(own_parameters(request.scope), ReadOptions)
-    found = await (await access_of(request)).async_call(Get(key, options.at))
+    found = await (await access_of(request)).read(Get(key, options.at))
     if found is None:
         raise NotFound(f"There is no entry {key!r}.")
     known = request.scope["swarmboard.headers"].get(b"if-none-match")
     if known is not None and (known == b"*" or b'"%d"' % found.version in known):
-        return Response(None, 304, _headers(found))
-    return json_reply(found, 200, _headers(found))
+        return Response(None, 304, {"ETag": f'"{found.version}"'})
+    return _entry_reply(found, 200)
 
 
 async def _write(request: Request, key: str) -> Response:
@@ -79,7 +80,8 @@ async def _write(request: Request, key: str) -> Response:
     method, headers = scope["method"], scope["swarmboard.headers"]
     version = _version(headers)
     options = from_query(own_parameters(scope), PutOptions if method == "PUT" else WriteOptions)
-    by = caller_of(By(options.agent, locks=options.lock))
+    is_named = options.agent != ANONYMOUS or options.lock
+    by = caller_of(By(options.agent, locks=options.lock) if is_named else None)
     is_merge = method == "PATCH" and _is_merge(headers)
     body = b"" if method == "DELETE" else await body_of(request)
     command: Command[Any]
@@ -100,7 +102,7 @@ async def _write(request: Request, key: str) -> Response:
         return error_reply(conflict, 412)
     if written is None:
         return Response(None, 204)
-    return json_reply(written, 200 if version else 201, _headers(written))
+    return _entry_reply(written, 200 if version else 201)
 
 
 def _value(body: bytes) -> Raw:
@@ -129,5 +131,5 @@ def _is_merge(headers: dict[bytes, bytes]) -> bool:
     return media_type == MERGE_PATCH
 
 
-def _headers(found: Entry) -> dict[str, str]:
-    return {"ETag": f'"{found.version}"', "Cache-Control": "private, no-cache"}
+def _entry_reply(found: Entry, status: int) -> Response:
+    return JsonReply(found, status, (b"etag", b'"%d"' % found.version), _UNCACHED)

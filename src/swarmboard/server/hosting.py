@@ -10,6 +10,7 @@ from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.model.checks import check_name
 from swarmboard.model.errors import NotFound, Unavailable
 from swarmboard.rules.tokens import Grant
+from swarmboard.server.gathering import Gatherer
 from swarmboard.store.base import board_dropped
 
 #: Each open board has connections and threads of its own, so beyond this an idle one is closed.
@@ -24,6 +25,7 @@ def is_drop(error: BaseException) -> bool:
 class Hosted:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.gatherer = Gatherer(engine)
         self.last_used = time.monotonic()
         self.is_open = True
         #: The board has reached this revision at least.

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Scope
+from starlette.types import Message, Scope
 
 from swarmboard.client.remote.requests import BODY_BYTES
 from swarmboard.model.errors import Error, Invalid, Unavailable
@@ -17,6 +17,8 @@ from swarmboard.server.access import Unauthenticated
 #: All the bodies that are being received at one time.
 _ALL_BODIES = 4 * BODY_BYTES
 QUIET_SECONDS = 30
+_SMALL_BODY = 64 * 1024
+_JSON = (b"content-type", b"application/json")
 STATUSES = {
     "invalid": 400,
     "denied": 403,
@@ -44,12 +46,23 @@ class Refusal(Invalid):
         self._status = status
 
 
+class JsonReply(Response):
+    """Its headers are given as they are sent. Starlette's own set-up costs more than a read."""
+
+    background = None
+
+    def __init__(self, body: Any, status: int = 200, *headers: tuple[bytes, bytes]) -> None:
+        self.status_code, self.body = status, to_json(body) + b"\n"
+        self.raw_headers = [(b"content-length", b"%d" % len(self.body)), _JSON, *headers]
+
+
 def server_fault() -> Error:
     return Error("The server failed on this request. Its log has the cause.")
 
 
 def json_reply(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(to_json(body) + b"\n", status, headers, "application/json")
+    raw = [(name.lower().encode(), text.encode()) for name, text in (headers or {}).items()]
+    return JsonReply(body, status, *raw)
 
 
 def error_reply(error: Error, status: int | None = None) -> Response:
@@ -61,8 +74,6 @@ def error_reply(error: Error, status: int | None = None) -> Response:
 
 
 def parameters_of(scope: Scope) -> list[tuple[str, str]]:
-    if not scope["query_string"]:
-        return []
     try:
         query = scope["query_string"].decode()
         return parse_qsl(query, keep_blank_values=True, errors="strict")
@@ -82,7 +93,9 @@ async def body_of(request: Request) -> bytes:
     length = request.scope["swarmboard.headers"].get(b"content-length", b"")
     if length.isdigit() and (len(length) > 18 or int(length) > BODY_BYTES):
         raise _too_large()
-    first, more = await _next_chunk(request)
+    # A small body that stalls holds no more than an idle connection does, and needs no timer.
+    is_small = length.isdigit() and int(length) <= _SMALL_BODY
+    first, more = _chunk_in(await request.receive()) if is_small else await _next_chunk(request)
     if len(first) > BODY_BYTES:
         raise _too_large()
     if not more:
@@ -105,9 +118,12 @@ async def body_of(request: Request) -> bytes:
 async def _next_chunk(request: Request) -> tuple[bytes, bool]:
     try:
         async with asyncio.timeout(QUIET_SECONDS):
-            message = await request.receive()
+            return _chunk_in(await request.receive())
     except TimeoutError:
         raise Refusal(408, f"The request's body stalled for {QUIET_SECONDS} s.") from None
+
+
+def _chunk_in(message: Message) -> tuple[bytes, bool]:
     if message["type"] != "http.request":
         raise ClientDisconnect
     return message.get("body", b""), message.get("more_body", False)

@@ -194,7 +194,7 @@ class _Document:
         }
         self.add(
             *("post", "/v1/batch", "batch", "clients"),
-            "Several writes in one request. Each is a commit of its own, with its own answer.",
+            "Several commits or small reads, each with its own answer. Reads go first.",
             {"200": self.content(list[Reply])},
             parameters=[_BOARD, _ONCE[-1]],
             requestBody={"required": True, "content": {"application/json": {"schema": calls}}},

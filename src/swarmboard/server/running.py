@@ -1,9 +1,11 @@
 """Running the application under uvicorn."""
 
+import logging
 import os
 import socket
 import sys
 from collections.abc import Callable, Iterable
+from ipaddress import ip_address
 from urllib.parse import quote
 
 import uvicorn
@@ -16,6 +18,8 @@ from swarmboard.server.app import create_app
 DEFAULT_PORT = 8765
 _CONNECTIONS = 10_000
 _GRACE_SECONDS = 10
+
+logger = logging.getLogger("swarmboard")
 
 
 class Server(uvicorn.Server):
@@ -91,6 +95,8 @@ def serve(
         shown = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
         name = f"[{shown}]" if ":" in shown else shown
         address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
+        if certificate is None and not ip_address(listener.getsockname()[0]).is_loopback:
+            logger.warning("Other machines can reach this server, and plain HTTP shows its tokens.")
         if ready is not None:
             ready(address, app.state.token)
         else:

@@ -96,11 +96,14 @@ def _check_posts(grant: Grant, new: posting.NewTasks) -> None:
 
 def redacted(grant: Grant, result: Any) -> Any:
     """A result without the keys outside the token's paths that the board itself puts on tasks."""
-    if grant.paths is None:
-        return result
     match result:
         case [Task() | Claimed(), *_]:
             return [redacted(grant, each) for each in result]
+        case Task() if not grant.serves(result.kind):
+            # It was posted again by its id, and has been handed off since the first time.
+            return replace(result, kind="", context=None, result=None, error=None, locks=())
+        case _ if grant.paths is None:
+            pass
         case Task():
             is_own = result.agent == grant.agent and result.status.finished
             return replace(

@@ -11,15 +11,16 @@ from typing import Any, TypeVar
 
 from swarmboard.client.remote import transfers
 from swarmboard.client.remote.following import Follower
-from swarmboard.client.remote.sender import Patience, Sender
+from swarmboard.client.remote.sender import Patience, Reading, Sender
 from swarmboard.client.remote.transport import Transport
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.export import Export
 from swarmboard.engine.history.importing import Import
 from swarmboard.engine.pulse import Changed, Pulse
+from swarmboard.engine.reader import Query
 from swarmboard.engine.writer import Writer
-from swarmboard.rules.command import Command, Operation
+from swarmboard.rules.command import SYSTEM, Command, Operation
 from swarmboard.store.base import closed
 from swarmboard.store.forks import ForkAware
 
@@ -63,17 +64,20 @@ class Remote(Backend, ForkAware):
         return result  # type: ignore[no-any-return]
 
     async def async_call(self, operation: Operation[R]) -> R:
-        if isinstance(operation, Command):
-            (result,) = await self.async_call_many((operation,))
-            if isinstance(result, Exception):
-                raise result
-            return result  # type: ignore[no-any-return]
         if self._closed:
             raise closed()
-        if isinstance(operation, Changed):
-            return await self._pulse.async_wait(operation)  # type: ignore[return-value]
-        pool = None if isinstance(operation, Procedure) else self._read_threads
-        return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+        if isinstance(operation, Command):
+            (result,) = await self._writer.run_async((operation,))
+        elif isinstance(operation, Query) and operation.quick:
+            (result,) = await self._small_reads.run_async((Reading(SYSTEM, operation),))
+        elif isinstance(operation, Changed):
+            result = await self._pulse.async_wait(operation)
+        else:
+            pool = None if isinstance(operation, Procedure) else self._read_threads
+            result = await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+        if isinstance(result, Exception):
+            raise result
+        return result  # type: ignore[no-any-return]
 
     async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
         if self._closed:
@@ -97,7 +101,7 @@ class Remote(Backend, ForkAware):
         self._start()
 
     def _start(self) -> None:
-        self._writer = Writer(self._sender)
+        self._writer, self._small_reads = Writer(self._sender), Writer(self._sender)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
         self._pulse = self._new_pulse()
 

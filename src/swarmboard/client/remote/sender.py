@@ -17,7 +17,9 @@ from swarmboard.client.remote.requests import LONGEST_KEPT, Call, Open, Opened, 
 from swarmboard.client.remote.transport import Transport, Unanswered
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.boards import Drop
-from swarmboard.model.errors import Error, NotFound, OutcomeUnknown, Rewound, Unavailable
+from swarmboard.engine.queries.state import Revision
+from swarmboard.engine.reader import Query
+from swarmboard.model.errors import Denied, Error, NotFound, OutcomeUnknown, Rewound, Unavailable
 from swarmboard.rules.command import Command, Operation, Then
 
 _BATCH_BYTES = 8 * 2**20
@@ -65,6 +67,12 @@ def _final(error: Error, *, in_doubt: bool) -> Error:
     return Error.from_dict(error.to_dict())  # each caller's own, and of a public class
 
 
+class Reading(Command[Any]):
+    """A small read in the shape of a write, so that a writer can send many together."""
+
+    query: Query[Any]
+
+
 class Sender:
     def __init__(self, transport: Transport, board_name: str, timeout: float) -> None:
         self.transport, self.timeout = transport, timeout
@@ -93,22 +101,28 @@ class Sender:
                     raise _final(error, in_doubt=False) from None
 
     def perform(self, procedure: Procedure[Any]) -> Any:
-        """It may take any time, so patience starts with the first failure."""
+        """It may take any time, so it is asked for again for as long as the server is alive."""
         declared = declared_for(procedure)
         path, body = f"{declared.name}?{self.query}", request_of(declared, procedure)
-        key, attempt, patience = os.urandom(16).hex(), 0, None
+        key, attempt, patience = os.urandom(16).hex(), 0, Patience(self.timeout)
         while True:
             headers = {**self._kept, "Idempotency-Key": key, "Idempotency-Attempt": str(attempt)}
             try:
-                return result_of(declared, self.transport.post(path, body, None, headers))
+                return result_of(declared, self.transport.post(path, body, self.timeout, headers))
             except Error as error:
-                if attempt and isinstance(procedure, Drop) and isinstance(error, NotFound):
-                    return None  # its receipt went with the board
-                attempt += _leaves_doubt(error)
-                patience = patience or Patience(self.timeout)
-                if not patience.outlasts(error):
-                    is_outage = isinstance(error, Unavailable | Rewound) or error.code == "denied"
-                    raise _final(error, in_doubt=attempt > 0 and is_outage) from None
+                failure = error
+            attempt += _leaves_doubt(failure)
+            if isinstance(failure, Unanswered) and failure.timed_out:
+                try:
+                    self.ask(Revision())
+                    patience = Patience(self.timeout)
+                except Error as error:
+                    failure = error
+            if attempt and isinstance(procedure, Drop) and isinstance(failure, NotFound):
+                return None  # its receipt went with the board
+            if not patience.outlasts(failure):
+                hides_outcome = isinstance(failure, Unavailable | Rewound | Denied | NotFound)
+                raise _final(failure, in_doubt=attempt > 0 and hides_outcome)
 
     def commit(self, commands: Sequence[Command[Any]]) -> list[Any]:
         """Each command's result or error. Those that do not fit in one request are for the next."""
@@ -118,7 +132,7 @@ class Sender:
         while calls:
             failures = self._send(calls, answers, patience.timeout)
             for place, error in failures.items():
-                calls[place].attempt += _leaves_doubt(error)
+                calls[place].attempt += _leaves_doubt(error) and calls[place].key is not None
                 answers[place] = _final(error, in_doubt=calls[place].attempt > 0)
             calls = {place: calls[place] for place, error in failures.items() if _may_pass(error)}
             if calls and not patience.outlasts(failures[next(iter(calls))]):
@@ -148,13 +162,15 @@ def _calls(commands: Sequence[Command[Any]], answers: list[Any]) -> dict[int, Ca
     batch, size = os.urandom(16).hex(), 0
     for place, command in enumerate(commands):
         try:
-            declared = declared_for(command)
-            body = request_of(declared, command)
+            operation = command.query if isinstance(command, Reading) else command
+            declared = declared_for(operation)
+            body = request_of(declared, operation)
         except Error as error:
             answers[place] = error
             continue
         size += len(body)
         if calls and (size > _BATCH_BYTES or len(calls) == _BATCH_CALLS):
             break
-        calls[place] = Call(declared.name, Raw(body), f"{batch}.{place}")
+        key = f"{batch}.{place}" if operation is command else None
+        calls[place] = Call(declared.name, Raw(body), key)
     return calls

@@ -35,7 +35,8 @@ def send_import(sender: Sender, operation: Import) -> int:
     path = f"import?{sender.query}&{urlencode({'agent': operation.by.agent})}"
     headers = {"Content-Type": "application/jsonl"}
     try:
-        return int(decode(sender.transport.post(path, _reading(operation.lines), None, headers)))
+        chunks = _reading(operation.lines)
+        return int(decode(sender.transport.post(path, chunks, sender.timeout, headers)))
     except _Unreadable as fault:
         raise fault.args[0] from None
     except Unanswered as error:

@@ -26,6 +26,9 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 class Unanswered(Unavailable):
     """A request may have reached the server, and no answer came."""
 
+    #: The connection stayed open, so the server may still be at work.
+    timed_out = False
+
 
 class Transport(ForkAware):
     def __init__(self, url: str, token: str | None, connect_timeout: float) -> None:
@@ -59,7 +62,7 @@ class Transport(ForkAware):
         self,
         path: str,
         body: bytes | Iterable[bytes],
-        timeout: float | None,
+        timeout: float,
         headers: Mapping[str, str] = {},
     ) -> bytes:
         """The body of the reply. Raises the server's error, `Unanswered` or `Unavailable`."""
@@ -88,7 +91,7 @@ class Transport(ForkAware):
         connection: Connection,
         path: str,
         body: bytes | Iterable[bytes],
-        timeout: float | None,
+        timeout: float,
         headers: Mapping[str, str] = {},
     ) -> http.client.HTTPResponse:
         """Send a request, and read the head of its reply."""
@@ -120,7 +123,8 @@ class Transport(ForkAware):
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
-            raise Unanswered(f"{self.address} did not answer ({_cause(error)}).") from None
+            message = f"{self.address} did not answer ({_cause(error)})."
+            raise Unanswered(message, timed_out=isinstance(error, TimeoutError)) from None
 
     def close(self) -> None:
         self._closed = True
