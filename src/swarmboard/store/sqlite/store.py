@@ -158,10 +158,17 @@ class SqliteStore(Store, ForkAware):
         return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
     def hints(self, board: int) -> Hints:
-        def probe() -> object:
-            return self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)
+        file_version = changes = None
 
-        return Poller(probe, fastest=0.0005, slowest=0.01)
+        def probe() -> object:
+            nonlocal file_version, changes
+            found = self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)
+            # Lease renewals and other boards change the file too, and must not end a quiet spell.
+            if found != file_version:
+                file_version, changes = found, self.read(board, "", ())[0].changes
+            return changes
+
+        return Poller(probe, fastest=0.0005, slowest=0.02)
 
     def exclusively(self, work: Callable[[], T]) -> T:
         # Not a context manager, as Ctrl-C can skip an `__exit__` that is written in Python.
