@@ -12,10 +12,17 @@ from collections.abc import Iterator
 from faults.rounds import Report, Round
 from faults.targets import TARGETS
 
-# How the work is shared out. A failover takes seconds, and the others' faults much less.
-_SHARES = {"sqlite": 10, "postgres": 6, "pgbouncer": 2, "failover": 1, "http": 1}
+# Each target's weight among the operations and among the faults. The slow ones get fewer of both.
+_WEIGHTS = {
+    "sqlite": (64, 35),
+    "postgres": (25, 36),
+    "pgbouncer": (6, 14),
+    "failover": (2.5, 5),
+    "http": (2.5, 10),
+}
 _FAULTS_IN_A_ROUND = 28
-_VIOLATIONS_SHOWN = 20
+_LEAST_GAP = 100
+_VIOLATIONS_SHOWN = 10
 
 
 def main() -> int:
@@ -37,8 +44,10 @@ def main() -> int:
     began = last = time.monotonic()
     operations, faults, verdicts = 0, Counter(), Counter()
     for name in names:
-        share = _SHARES[name] / sum(_SHARES[each] for each in names)
-        goals = math.ceil(options.operations * share), math.ceil(options.faults * share)
+        goals = [
+            math.ceil(goal * _WEIGHTS[name][part] / sum(_WEIGHTS[each][part] for each in names))
+            for part, goal in enumerate((options.operations, options.faults))
+        ]
         for report in _soak(name, *goals, options.seed):
             now = time.monotonic()
             print(_figures(name, report.operations, report.faults, report.verdicts, now - last))
@@ -58,11 +67,11 @@ def main() -> int:
 
 
 def _soak(name: str, operations: int, faults: int, seed: str) -> Iterator[Report]:
-    gap = math.ceil(operations / faults)
     with TARGETS[name]() as target:
         while operations > 0 or faults > 0:
             round = Round(target, f"{seed} {name} {faults}")
-            count = min(_FAULTS_IN_A_ROUND, max(faults, math.ceil(operations / gap)))
+            count = min(_FAULTS_IN_A_ROUND, max(faults, 1))
+            gap = max(_LEAST_GAP, math.ceil(operations / (max(faults, 1) + 1)))
             report = round.run(round.many_faults(count), gap=gap)
             operations -= report.operations
             faults -= count

@@ -34,8 +34,6 @@ _AWAY = (swarmboard.Unavailable, swarmboard.OutcomeUnknown)
 @dataclass(frozen=True)
 class Role:
     style: Literal["threads", "asyncio", "swarm"]
-    #: How long its calls keep trying. With a short one, outages end in errors.
-    timeout: float
     #: The path that it watches.
     watches: str | None = None
     #: It takes the target's route on which connections fail.
@@ -50,6 +48,7 @@ class Brief:
     board: str
     seed: str
     folder: Path
+    timeout: float
     watch_after: int
     #: Called first, to switch a deliberate bug in.
     prepare: Callable[[], None] | None
@@ -115,7 +114,7 @@ class _Client:
         brief = self._brief
         while True:
             with suppress(*_AWAY):
-                return swarmboard.connect(brief.url, board=brief.board, timeout=brief.role.timeout)
+                return swarmboard.connect(brief.url, board=brief.board, timeout=brief.timeout)
             if not multiprocessing.parent_process().is_alive():
                 os._exit(1)
 

@@ -27,13 +27,15 @@ from faults.targets import Fault, Target
 from faults.workload import BY_HAND, LEASE
 
 ROLES = (
-    Role("threads", timeout=3, is_proxied=True),
-    Role("threads", timeout=0.4, watches="k/0"),
-    Role("asyncio", timeout=0.4, is_proxied=True),
-    Role("asyncio", timeout=3),
-    Role("swarm", timeout=3, watches="", is_proxied=True),
+    Role("threads", is_proxied=True),
+    Role("threads", watches="k/0"),
+    Role("asyncio", is_proxied=True),
+    Role("asyncio"),
+    Role("swarm", watches="", is_proxied=True),
 )
 
+# How long a client's calls keep trying. With the short one, an outage ends in errors.
+_TIMEOUTS = (0.4, 3)
 # Seconds after which something that must happen counts as never.
 _PATIENCE = 60
 _STRESS = 3
@@ -219,10 +221,18 @@ class Round:
         return swarmboard.connect(self._target.url, board=self._folder.name, timeout=_PATIENCE)
 
     def _start(self, role: Role) -> Member:
-        url = self._target.proxied_url if role.is_proxied else self._target.url
-        name, board = f"{role.style}{next(self._numbers)}", self._folder.name
-        after = self._log[-1].revision if self._log else 0
-        return Member(Brief(name, role, url, board, self._seed, self._folder, after, self._prepare))
+        brief = Brief(
+            name=f"{role.style}{next(self._numbers)}",
+            role=role,
+            url=self._target.proxied_url if role.is_proxied else self._target.url,
+            board=self._folder.name,
+            seed=self._seed,
+            folder=self._folder,
+            timeout=self.random.choice(_TIMEOUTS),
+            watch_after=self._log[-1].revision if self._log else 0,
+            prepare=self._prepare,
+        )
+        return Member(brief)
 
     def _wait_for_all(self, word: str, members: Iterable[Member]) -> None:
         for member in members:

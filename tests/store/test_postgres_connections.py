@@ -139,6 +139,33 @@ def test_a_client_that_never_reads_a_large_reply_delays_nobody(database, proxy):
             trap.released.set()
 
 
+def commit_for_ever(parent, url):
+    with swarmboard.connect(url) as board:
+        parent.send()
+        while True:
+            board.post("job")
+            with board.resume(board.claim("job").detach()) as step:
+                step.append("stream", [1])
+
+
+def test_a_client_frozen_at_any_point_delays_nobody(database):
+    with swarmboard.connect(database) as board, Child(commit_for_ever, database) as child:
+        child.receive()
+        for _ in range(30):
+            child.freeze()
+            length = board.append("stream", [2])
+            child.thaw()
+            wait_until(lambda length=length: board.length("stream") > length)
+
+
+def test_open_work_holds_no_snapshot_that_would_bloat_the_tables(database):
+    with swarmboard.connect(database) as board:
+        board.post_many("job", [1, 2])
+        step, tx, watch = board.claim(), board.transaction(), board.watch(after=0)
+        assert (step.get("key"), tx.scan(), next(watch).revision) == (None, [], 1)
+        wait_until(lambda: ask(database, f"SELECT DISTINCT state {OTHER_SESSIONS}") == [("idle",)])
+
+
 def test_text_is_utf8_whatever_the_environment_asks_for(database, monkeypatch):
     monkeypatch.setenv("PGCLIENTENCODING", "LATIN1")
     with swarmboard.connect(database) as board:

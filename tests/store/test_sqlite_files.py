@@ -4,8 +4,10 @@ import ctypes
 import os
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 import swarmboard
@@ -133,6 +135,24 @@ def test_a_folder_that_is_copied_after_a_crash_keeps_the_commits_in_its_log(tmp_
     shutil.copytree(tmp_path / "first", tmp_path / "second")
     with swarmboard.connect(tmp_path / "second/board.db") as board:
         assert board.document() == {"old": 1}
+
+
+def test_open_work_holds_up_no_checkpoint_and_every_connection_waits_for_the_disk(
+    sqlite_url, monkeypatch
+):
+    connections = []
+    monkeypatch.setattr(apsw, "connection_hooks", [connections.append])
+    swarmboard.connect(sqlite_url).close()
+    connections.clear()
+    with swarmboard.connect(sqlite_url) as board:
+        board.post_many("job", [1, 2])
+        tx, watch = board.transaction(), board.watch(after=0)
+        assert (tx.scan(), next(watch).revision) == ([], 1)
+        board.put("key", 1, version=0)
+        settings = {(each.pragma("synchronous"), each.pragma("fullfsync")) for each in connections}
+        assert settings == {(2, 1)}  # FULL, and on macOS too
+        with closing(apsw.Connection(sqlite_url)) as other:
+            assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").get == (0, 0, 0)
 
 
 def open_first(index, start, folder):

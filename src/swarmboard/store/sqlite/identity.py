@@ -22,12 +22,13 @@ class Identity:
 
     def check_pair(self) -> None:
         """Before SQLite opens the database: refuse a log that was left by an earlier one."""
-        noted = []
+        # In this order, as another process clears the note before it makes a new log.
+        log, noted = _inode(self._log_path), []
         with suppress(FileNotFoundError):
             noted = self._note.read_bytes().split()
         if len(noted) != 2 or noted[0] == b"%d" % (self._database or 0):
             return
-        if noted[1] == b"%d" % (_inode(self._log_path) or 0):
+        if noted[1] == b"%d" % (log or 0):
             raise Unavailable(
                 f"{self._path!r} was replaced, but its -wal file is the old database's and would "
                 "corrupt it. Stop every process that has it open, and delete the -wal and -shm "
