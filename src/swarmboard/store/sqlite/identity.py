@@ -6,10 +6,13 @@ would drop SQLite's locks.
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from swarmboard.model.errors import Unavailable
+
+_FINE_TICK, _COARSE_TICK = 20 * 10**6, 2 * 10**9  # nanoseconds
 
 
 class Identity:
@@ -19,6 +22,8 @@ class Identity:
         self._note = Path(f"{path}-lock")
         self._database = _inode(path)
         self._log: int | None = None
+        self._folder = str(Path(path).parent)
+        self._checked_at: tuple[int, int] | None = None
 
     def check_pair(self) -> None:
         """Before SQLite opens the database: refuse a log that was left by an earlier one."""
@@ -51,9 +56,22 @@ class Identity:
         if _inode(self._path) != self._database:
             raise _gone(self._path)
 
-    def check_log(self) -> None:
+    def check_with_log(self) -> None:
+        """A `stat` of the log makes its next flush slower, so it waits for the folder to change."""
+        try:
+            folder = os.stat(self._folder)  # noqa: PTH116
+        except FileNotFoundError:
+            raise _gone(self._path) from None
+        stamp = folder.st_ino, folder.st_ctime_ns
+        if stamp == self._checked_at:
+            return
+        # A second change within one tick of the file system's clock would leave the same stamp.
+        tick = _FINE_TICK if folder.st_ctime_ns % 10**9 else _COARSE_TICK
+        is_settled = time.time_ns() - folder.st_ctime_ns > tick
+        self.check()
         if self._log is not None and _inode(self._log_path) != self._log:
             raise _gone(self._log_path)
+        self._checked_at = stamp if is_settled else None
 
     def _write_note(self, text: str) -> None:
         with suppress(OSError):  # a full disk, or another user's file

@@ -32,7 +32,9 @@ T = TypeVar("T")
 MEMORY = ":memory:"
 _READERS = 8
 # `secure_delete` zeroes old values as they go, so that a purge leaves none in free pages.
+# A commit touches a page of each index, so small pages make it quicker. Old files keep their size.
 _SETTINGS = """
+PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 2000;
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864;
 """
@@ -293,8 +295,7 @@ class SqliteStore(Store, ForkAware):
             committing = False
             try:
                 if self._identity is not None:
-                    self._identity.check()
-                    self._identity.check_log()
+                    self._identity.check_with_log()
                 connection = self._writer.open()
                 cursor = connection.cursor()
                 try:
