@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -28,7 +29,7 @@ KEYS = ["a", "a/1", "a/1/x", "a/10", "b"]
 STREAMS = ["a/chat", "b/chat"]
 PATHS = ["a/1", "b", "a", "a/chat", ""]
 # No sum of ticks comes near a ttl or a lease, so the real time that a run takes cannot matter.
-TICK, TTL, LEASE = 600, 1100, 1700
+TICK, TTLS, LEASE = 600, (500, 1100), 1100
 ENTRY_EVENTS, STREAM_EVENTS = ("put", "delete"), ("append", "truncate")
 
 keys, streams, paths = map(st.sampled_from, (KEYS, STREAMS, PATHS))
@@ -39,7 +40,7 @@ operations = st.fixed_dictionaries(
     | {"value": numbers}
 )
 puts = st.tuples(
-    st.just("put"), keys, st.dictionaries(members, numbers), st.sampled_from([None, TTL])
+    st.just("put"), keys, st.dictionaries(members, numbers), st.sampled_from([*TTLS, None])
 )
 entry_edits = st.one_of(
     puts,
@@ -52,12 +53,12 @@ appends = st.tuples(
 )
 truncations = st.tuples(st.just("truncate"), streams, st.integers(0, 2), st.none())
 edits = st.lists(entry_edits | appends | truncations, min_size=1, max_size=4)
-reads = st.lists(
-    st.tuples(st.just("get"), keys)
-    | st.tuples(st.just("scan"), paths)
-    | st.tuples(st.just("read"), streams),
-    max_size=2,
+one_read = st.one_of(
+    st.tuples(st.just("scan"), paths),
+    st.tuples(st.just("get"), keys),
+    st.tuples(st.just("read"), streams),
 )
+reads = st.lists(one_read, max_size=2)
 #: Picks from a list that is not known beforehand.
 picks = st.integers(0, 99)
 _names = (f"board {number}" for number in itertools.count())
@@ -98,9 +99,7 @@ class Board(RuleBasedStateMachine):
         return self.closing.enter_context(swarmboard.connect(self.url, board=next(_names)))
 
     def teardown(self):
-        with self.closing:
-            if self.checked == self.model.revision:
-                self.check_history()
+        self.closing.close()
 
     def writer(self, pick):
         """The board, or one of the locks ever taken, and its token."""
@@ -116,6 +115,13 @@ class Board(RuleBasedStateMachine):
         assert not errors
         make()
         return result
+
+    @initialize()
+    def fill(self):
+        """On an empty board, most edits would be refused or have nothing to keep."""
+        ttls = itertools.cycle([*TTLS, None])
+        self.begin([], [("put", key, {"x": 0}, next(ttls)) for key in KEYS], 0, at_once=True)
+        self.begin([], [("append", name, [0, 1], None) for name in STREAMS], 0, at_once=True)
 
     # Writes.
 
@@ -140,6 +146,12 @@ class Board(RuleBasedStateMachine):
         self.agree(
             lambda: writer.set_schema(path, schema), *self.model.set_schema(path, name, token)
         )
+
+    @rule(edits=st.lists(entry_edits, min_size=2, max_size=4))
+    def write_and_let_time_pass(self, edits):
+        for edit in edits:
+            self.write_entry(edit, pick=0, error=0)
+        self.let_time_pass()
 
     @rule()
     def let_time_pass(self):
@@ -185,6 +197,14 @@ class Board(RuleBasedStateMachine):
                 errors.add(Conflict)
         # A snapshot that was compacted away may be refused even if nothing has changed.
         self.agree(tx.commit, errors, make, allowed=[Conflict] * (self.model.floor > tx.revision))
+
+    @rule(read=one_read, own=puts | appends, other=edits, and_compact=st.booleans())
+    def be_overtaken(self, read, own, other, and_compact):
+        self.begin([read], [own], 0, at_once=False)
+        self.begin([], other, 0, at_once=True)
+        if and_compact:
+            self.compact(0)
+        self.commit(-1)
 
     @rule(wanted=reads, edits=edits)
     def run_step(self, wanted, edits):
@@ -308,6 +328,7 @@ class Board(RuleBasedStateMachine):
             and (not path or (event[2] is not None and covers(path, event[2])))
         )
 
+    @rule()
     def check_history(self):
         model = self.model
         assert logged(self.board.log()) == self.kept_events()
@@ -339,8 +360,8 @@ class Board(RuleBasedStateMachine):
 def test_a_board_agrees_with_the_model(url):
     soak = int(os.environ.get("SWARMBOARD_TEST_RUNS", "0"))
     limits = settings(
-        max_examples=soak or 8,
-        stateful_step_count=50,
+        max_examples=soak or 12,
+        stateful_step_count=30,
         derandomize=not soak,
         database=None,
         deadline=None,

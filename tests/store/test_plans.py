@@ -3,6 +3,8 @@
 The database's own counters are read around each call, so they cover the apply routine too.
 """
 
+from itertools import product
+
 import apsw
 import psycopg
 import pytest
@@ -146,8 +148,14 @@ def grown(small, large):
     return {name: (small[name], n) for name, n in large.items() if n > 1.1 * small[name] + SLACK}
 
 
-@pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
-@pytest.mark.parametrize("statistics", ["none", "of empty tables", "of a small board"])
+@pytest.mark.parametrize(
+    ("url", "statistics"),
+    [
+        *product(["sqlite", "postgres"], ["none", "of a small board"]),
+        ("postgres", "of empty tables"),  # SQLite keeps none of those
+    ],
+    indirect=["url"],
+)
 def test_hot_calls_touch_no_more_of_a_large_board(url, statistics):
     with swarmboard.connect(url, agent="bench") as board:
         meter = (PostgresMeter if url.startswith("postgres") else SqliteMeter)(board, url)
