@@ -4,6 +4,7 @@ Each call sets itself up, does its work inside `with measured`, and checks the r
 query plans make the same calls, and count rows instead of time.
 """
 
+import logging
 import random
 import statistics
 import time
@@ -14,9 +15,10 @@ from functools import partial
 
 import swarmboard
 from benchmarks.model import Growth, Run, Side
-from benchmarks.workload import expect, in_bulks, payload
+from benchmarks.workload import expect, payload
 
 SMALL, LARGE = 10_000, 1_000_000
+BULK = 10_000
 PAGE = 20
 YEAR = timedelta(days=365)
 SCHEMA = {"type": "object", "required": ["number"], "properties": {"number": {"type": "integer"}}}
@@ -39,22 +41,23 @@ def add_rare(board: swarmboard.Board) -> None:
 
 def grow(board: swarmboard.Board, numbers: range) -> None:
     """For each number: an entry, an item, and a finished, delayed, waiting and other-kind task."""
+    bulks = [numbers[start : start + BULK] for start in range(0, len(numbers), BULK)]
     swarm = swarmboard.Swarm()
 
-    @swarm.task("work", concurrency=500)
+    @swarm.task("work", concurrency=2000)
     async def worker(step):
         pass
 
-    for bulk in in_bulks(numbers):
+    for bulk in bulks:
         values = [payload(number) for number in bulk]
         with board.transaction() as tx:
             for number, value in zip(bulk, values, strict=True):
                 tx.put(f"entries/{number}", value)
             tx.append("stream", values)
-            tx.post_many("work", values)
+            tx.post_many("work", [None] * len(bulk))
     expect(swarm.run(board, until_idle=True)["completed"], len(numbers), "finished tasks")
     board.post("gate", id="gate")
-    for bulk in in_bulks(numbers):
+    for bulk in bulks:
         contexts = [None] * len(bulk)
         with board.transaction() as tx:
             tx.post_many("work", contexts, delay=YEAR)
@@ -275,8 +278,13 @@ class _Times(list[float]):
         self.append(time.perf_counter() - self._start)
 
 
+def _scaled(run: Run, size: int) -> int:
+    return max(run.scaled(size), 5 * PAGE)
+
+
 def build(run: Run, size: int) -> None:
-    size = run.scaled(size)
+    size = _scaled(run, size)
+    logging.disable(logging.WARNING)  # of the kinds that nobody serves
     with swarmboard.connect(run.url, agent="bench", timeout=600) as board:
         grow(board, range(size // 2))
         add_rare(board)  # in the middle, so that a scan from either end is long
@@ -287,7 +295,7 @@ def median_microseconds(run: Run, name: str, size: int) -> float:
     times, warm_up = _Times(), 20
     with swarmboard.connect(run.url, agent="bench") as board:
         for _ in range(warm_up + 150):
-            CALLS[name](board, run.scaled(size), times)
+            CALLS[name](board, _scaled(run, size), times)
     return statistics.median(times[warm_up:]) * 1e6
 
 
@@ -295,7 +303,7 @@ _BUILDERS = {size: partial(build, size=size) for size in (SMALL, LARGE)}
 
 
 def _side(name: str, size: int) -> Side:
-    label, builder = f"{size:,} rows", _BUILDERS[size]
+    label, builder = "Large board" if size == LARGE else "Small board", _BUILDERS[size]
     return Side(label, median_microseconds, prepare=builder, copy=False, name=name, size=size)
 
 
