@@ -340,8 +340,10 @@ class Board(RuleBasedStateMachine):
         if model.floor > 1:
             with pytest.raises(Compacted):
                 next(self.board.watch(after=model.floor - 2, timeout=0))
-        with pytest.raises(Invalid):
+        with pytest.raises(Invalid, match="not yet at"):
             self.board.scan(at=model.revision + 1)
+        with pytest.raises(Invalid, match="not yet at"):
+            next(self.board.watch(after=model.revision + 1, timeout=0))
 
     @invariant()
     def board_and_model_agree(self):

@@ -115,6 +115,9 @@ class Log(Query[Events]):
             high = min(high, parse_place(self.after, whole=0))
         elif self.after is not None:
             low = parse_place(self.after)
+            if low[0] > reader.head.revision:
+                # As from a board that was since restored. Waiting for it would skip events.
+                reader.check_kept(low[0])
         limit = NEVER if self.limit is None else self.limit
         rows = list(islice(_Search(self, reader, low, high, limit).rows(), limit))
         # Checked last, as a compaction may have overtaken the search.
