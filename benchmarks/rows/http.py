@@ -30,7 +30,7 @@ def _server(run: Run) -> Iterator[int]:
     def serve() -> None:
         app = create_app(run.url, token=TOKEN, mcp=False)
         app.router.routes.insert(0, Route("/empty", _nothing, methods=["GET", "PUT"]))
-        running.Server(app).run([listener])
+        running.Server(app).take_over(listener)
 
     with running.listen("127.0.0.1", 0) as listener:
         process = FORK.Process(target=serve)

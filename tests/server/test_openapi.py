@@ -1,15 +1,17 @@
 """The OpenAPI document, and requests generated from it.
 
-`SWARMBOARD_TEST_EXAMPLES=200` makes a long run of it.
+`SWARMBOARD_TEST_EXAMPLES=200` makes a long run of it, with requests that break the document too.
 """
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis.errors import Unsatisfiable
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from swarmboard.client.remote import requests
@@ -49,7 +51,6 @@ def test_no_generated_request_makes_the_server_fail(served, monkeypatch):
     served.board.put("0", {}, version=0)
     served.board.post("0", id="0")
     served.board.claim().detach()
-    modes = list(schemathesis.GenerationMode)[: 1 if EXAMPLES < 10 else 2]
     succeeded = set()
 
     def send(case):
@@ -62,17 +63,20 @@ def test_no_generated_request_makes_the_server_fail(served, monkeypatch):
             if reply.status_code < 300:
                 succeeded.add(case.operation.label)
 
+    limits = settings(
+        max_examples=EXAMPLES,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
     for operation in sorted(operations, key=lambda each: each.path == "/v1/drop"):
-        for mode in modes:
-            run = given(operation.as_strategy(generation_mode=mode))(send)
-            settings(
-                max_examples=EXAMPLES,
-                derandomize=True,
-                database=None,
-                deadline=None,
-                phases=[Phase.generate],
-                suppress_health_check=list(HealthCheck),
-            )(run)()
+        limits(given(operation.as_strategy())(send))()
+        if EXAMPLES >= 10:
+            wrong = operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
+            with suppress(Unsatisfiable):  # it has no input to get wrong
+                limits(given(wrong)(send))()
     assert len(succeeded) > len(operations) / 3
 
 

@@ -1,5 +1,6 @@
 """Running the application under uvicorn."""
 
+import gc
 import logging
 import os
 import socket
@@ -18,6 +19,7 @@ from swarmboard.server.app import create_app
 DEFAULT_PORT = 8765
 _CONNECTIONS = 10_000
 _GRACE_SECONDS = 10
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 logger = logging.getLogger("swarmboard")
 
@@ -44,6 +46,13 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._boards = app.state.boards
+
+    def take_over(self, listener: socket.socket) -> None:
+        """Serve as the one job of this process."""
+        # Waiting requests outlive the collector's usual rounds, which took a tenth of a put's time.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        self.run([listener])
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._boards.closing = True
@@ -102,7 +111,7 @@ def serve(
         else:
             is_new = token is None and not os.environ.get("SWARMBOARD_TOKEN")
             _announce(address, app.state.token, is_new=is_new)
-        server.run([listener])
+        server.take_over(listener)
 
 
 def sign_in_link(address: str, token: str) -> str:
