@@ -2,10 +2,10 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
-from msgspec import Meta, Raw
+from msgspec import Meta, Raw, Struct
 from msgspec.structs import astuple
 
 from swarmboard.engine.history.compactor import PROGRESS
@@ -25,7 +25,7 @@ from swarmboard.model import limits
 from swarmboard.model.checks import check_name, check_reason, check_text, shown
 from swarmboard.model.errors import Invalid
 from swarmboard.model.history import Retention
-from swarmboard.model.paths import check_key, item_key, split_item_key
+from swarmboard.model.paths import check_key, item_key, owned, split_item_key
 from swarmboard.model.results import Status
 from swarmboard.model.rows import Detail, Space
 from swarmboard.model.values import decode, encode, text_of
@@ -38,16 +38,35 @@ LINE_BYTES = 256 * 2**20
 # Internal keys join up to two names, and must fit an index entry on PostgreSQL.
 _INTERNAL_KEY_BYTES = 2600
 _SPACES = {space for name, space in vars(Space).items() if name.isupper()} - {*LEFT_OUT, Space.TASK}
+_Ticket = TypedDict("_Ticket", {"for": str, "paths": list[str]})
+
+
+class _Subscription(Struct):
+    kind: str
+    backlog: tuple[str, str | None] | None = None
+
+
+class _Question(Struct):
+    task: str
+    key: str
+    question: str
+    details: Any
+    schema: Any
+    memo: Memo
+
+
 _SHAPES: dict[str, Any] = {
     Space.STREAM: Number,
     Space.SCHEMA: dict[str, Any] | bool,
-    Space.SUBSCRIPTION: dict[str, dict[str, Any]],
+    Space.SUBSCRIPTION: dict[str, _Subscription],
     Space.LOCK: str | None,
-    Space.TICKET: dict[str, Any],
+    Space.TURN: str,
+    Space.TICKET: _Ticket,
+    Space.WANTED: list[str],
     Space.NEEDS: list[str],
     Space.DEPENDENT: str,
     Space.MEMO: Memo,
-    Space.QUESTION: dict[str, Any],
+    Space.QUESTION: _Question,
 }
 _SETTINGS: dict[str, Any] = {
     RETENTION: Retention,
@@ -190,7 +209,7 @@ class Parser:
             if record.value:
                 _check_value(record.value)
         elif record.value or record.space != Space.STREAM:
-            msgspec.json.decode(record.value, type=_SHAPES.get(record.space, Any))
+            msgspec.json.decode(record.value, type=_shape_of(record))
 
     def _check_task(self, task: TaskRow) -> None:
         self._check_past(task.version, task.updated)
@@ -208,6 +227,14 @@ class Parser:
         _check_value(task.context)
         if task.result:
             _check_value(task.result)
+
+
+def _shape_of(record: RecordRow) -> Any:
+    if record.space not in (Space.SERIAL, Space.PARKED):
+        return _SHAPES.get(record.space, Any)
+    # A line's head has its first and last place, and each place under it a task's id.
+    is_head = record.key == owned(record.key.partition(":")[2])
+    return tuple[Number, Number] if is_head else str
 
 
 def _header(text: bytes) -> Header:
