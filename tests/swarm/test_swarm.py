@@ -193,7 +193,7 @@ def test_a_sync_handler_that_times_out_keeps_its_slot_and_cannot_commit(board, s
 
 
 def test_handlers_that_block_for_many_leases_run_once(url, board, swarm):
-    lease, runs = 0.7, []
+    lease, runs = 1, []
 
     @swarm.task("sync", lease=lease)
     def blocks_a_thread(step):
