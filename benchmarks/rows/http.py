@@ -1,4 +1,7 @@
-"""The server under 64 callers, beside a route of the same server that does nothing."""
+"""The server under 64 callers, beside a route of the same server that does nothing.
+
+That route is an ordinary Starlette one, behind the same checks of host and token.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterator

@@ -86,7 +86,8 @@ def test_drop_removes_one_board_and_tells_those_who_use_it(board, url, stored, s
         with pytest.raises(swarmboard.NotFound):
             doomed.put("key", 1, version=0)
     assert stored("name", "boards") == [("default",)]
-    assert stored("key", "log") == stored("key", "records") == [("stays",)]
+    but_own_receipts = "NOT (board = $1 AND space = 'receipt')"
+    assert stored("key", "log") == stored("key", "records", but_own_receipts) == [("stays",)]
     assert stored("id", "task_rows") == []
     with swarmboard.connect(url, board="doomed") as anew:
         assert anew.revision() == 0

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from itertools import zip_longest
 from typing import Any, TypeVar
 
@@ -140,9 +140,10 @@ class Access(Backend):
         except Error as error:
             raise self._explained(error) from None
 
-    async def write(self, command: Command[R], request: Idempotency | None) -> R:
-        if request is None:
-            return await self.async_call(command)
+    def write(self, command: Command[R], request: Idempotency | None) -> Awaitable[R]:
+        return self.async_call(command) if request is None else self._write_once(command, request)
+
+    async def _write_once(self, command: Command[R], request: Idempotency) -> R:
         (answer,) = await self.async_call_many((command,), (request,))
         if isinstance(answer, Exception):
             raise answer

@@ -10,7 +10,6 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -23,7 +22,7 @@ from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.queries.tasks import CountTasks
 from swarmboard.model.checks import Duration, check_name, check_seconds
 from swarmboard.model.errors import Error, Invalid, NotFound
-from swarmboard.server import calls, entries, metrics, openapi
+from swarmboard.server import calls, metrics, openapi
 from swarmboard.server.auth import Authority, access_of
 from swarmboard.server.gate import Gate
 from swarmboard.server.hosting import Boards
@@ -34,13 +33,6 @@ from swarmboard.server.watch import Watch
 from swarmboard.store.urls import resolve_url, scheme_of
 
 _HEALTH_SECONDS = 3
-
-
-class _Key(PathConvertor):
-    regex = "(?s:.*)"  # a key may hold a line break
-
-
-register_url_convertor("swarmboard_key", _Key())
 
 
 def create_app(
@@ -107,13 +99,9 @@ def _checked(secret: str) -> str:
 
 
 def _routes() -> list[Route]:
+    """All but /v1/entries, to which the gate leads directly."""
     transfers = Transfers()
     return [
-        Route(
-            "/v1/entries/{key:swarmboard_key}",
-            entries.entry,
-            methods=["GET", "PUT", "PATCH", "DELETE"],
-        ),
         Route("/v1/batch", calls.batch, methods=["POST"]),
         Route("/v1/watch", Watch(), methods=["GET"]),
         Route("/v1/export", transfers.export, methods=["GET", "POST"]),

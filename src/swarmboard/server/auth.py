@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.requests import HTTPConnection
 
 from swarmboard.client.tokens import TRUSTED_SECONDS
-from swarmboard.model.errors import Denied
+from swarmboard.model.errors import Denied, NotFound
 from swarmboard.rules.tokens import Grant, digest_of
 from swarmboard.server.access import Access, Unauthenticated
 from swarmboard.server.hosting import Boards
@@ -94,7 +94,12 @@ async def access_of(
     named = dict(parameters_of(scope)) if b"board" in scope["query_string"] else {}
     authority: Authority = scope["swarmboard.authority"]
     board = named.get("board") if board is None else board
-    access = await authority.access(scope["swarmboard.visitor"], board, create=create)
+    try:
+        access = await authority.access(scope["swarmboard.visitor"], board, create=create)
+    except NotFound:
+        if "board_id" in named:  # the client has had it open
+            raise board_dropped() from None
+        raise
     if "board_id" in named and named["board_id"] != str(access.hosted.engine.board):
         raise board_dropped()
     return access

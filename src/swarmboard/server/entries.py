@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
 from swarmboard.engine.queries.state import Get
 from swarmboard.model.errors import Conflict, Invalid, NotFound
@@ -23,8 +23,10 @@ from swarmboard.server.calls import decoded, own_parameters
 from swarmboard.server.decoding import By, caller_of, from_query, parse
 from swarmboard.server.messages import JsonReply, Refusal, body_of, error_reply
 
+PREFIX = "/v1/entries/"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+_METHODS = "GET, HEAD, PUT, PATCH, DELETE"
 _UNCACHED = (b"cache-control", b"no-store")
 _VERSION = re.compile(rb'(?:W/)?"([0-9]{1,16})"|([0-9]{1,16})')
 
@@ -44,18 +46,22 @@ class PutOptions(WriteOptions):
     ttl: float | None = None
 
 
-async def entry(request: Request) -> Response:
-    scope = request.scope
-    key = _key(scope)
-    if scope["method"] in ("GET", "HEAD"):
+async def serve_entry(scope: Scope, receive: Receive, send: Send) -> None:
+    request, method = Request(scope, receive), scope["method"]
+    if method in ("GET", "HEAD"):
         scope["swarmboard.operation"] = "get"
-        return await _read(request, key)
-    scope["swarmboard.operation"] = scope["method"].lower()
-    return await _write(request, key)
+        reply = await _read(request, _key(scope))
+    elif method in ("PUT", "PATCH", "DELETE"):
+        scope["swarmboard.operation"] = method.lower()
+        reply = await _write(request, _key(scope))
+    else:
+        reply = error_reply(Invalid(f"An entry takes {_METHODS}."), 405)
+        reply.headers["Allow"] = _METHODS
+    await reply(scope, receive, send)
 
 
 def _key(scope: Scope) -> str:
-    key: str = scope["path_params"]["key"]
+    key: str = scope["swarmboard.key"]
     if "\ufffd" in key:  # either that character, or what stands in for broken UTF-8
         try:
             unquote_to_bytes(scope.get("raw_path") or b"").decode()

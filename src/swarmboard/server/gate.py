@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from swarmboard.model.checks import shown
 from swarmboard.model.errors import Denied, Error
+from swarmboard.server import entries
 from swarmboard.server.access import Unauthenticated
 from swarmboard.server.auth import COOKIE_SECONDS, Authority, Visitor
 from swarmboard.server.messages import error_reply, parameters_of
@@ -87,6 +88,10 @@ class Gate:
             scope["swarmboard.visitor"] = await self._authority.by_token(secret.strip())
         elif path != "/healthz":
             scope["swarmboard.visitor"] = await self._by_cookie(scope, headers, host)
+        if path.startswith(entries.PREFIX):
+            # The busiest route skips the router, which would add a tenth to its time.
+            scope["swarmboard.key"] = path.removeprefix(entries.PREFIX)
+            return entries.serve_entry
         return self._app
 
     async def _by_cookie(self, scope: Scope, headers: Headers, host: bytes) -> Visitor:

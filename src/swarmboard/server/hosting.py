@@ -39,6 +39,14 @@ class Hosted:
     def __exit__(self, *exception: object) -> None:
         self.last_used = time.monotonic()
         self._calls.pop()
+        if not self.is_open:
+            self.close_when_idle()
+
+    def close_when_idle(self) -> None:
+        """Calls under way go on: one of them may be the drop that is still deleting rows."""
+        self.is_open = False
+        if not self._calls:
+            threading.Thread(target=self.engine.close, name="swarmboard-closing").start()
 
     @property
     def is_busy(self) -> bool:
@@ -78,9 +86,8 @@ class Boards:
     def forget(self, hosted: Hosted) -> None:
         """Close a board, so that the next request for its name opens it afresh."""
         if hosted.is_open:
-            hosted.is_open = False
             self._open.pop(hosted.engine.board_name, None)
-            threading.Thread(target=hosted.engine.close, name="swarmboard-closing").start()
+            hosted.close_when_idle()
 
     def close(self) -> None:
         with self._lock:
