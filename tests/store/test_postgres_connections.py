@@ -20,6 +20,12 @@ FROM pg_stat_activity WHERE datname = current_database() AND application_name = 
 """
 
 
+def hurry(board, *, call=PATIENCE, reply=PATIENCE):
+    """Shorten the timeouts only now, so that a busy machine cannot fail the preparations."""
+    store = board._backend.store
+    store._timeout, store._reply_timeout = call, reply
+
+
 def test_a_commit_and_a_claim_return_their_real_outcome_when_the_connection_dies(proxy):
     with swarmboard.connect(proxy.url, agent="claimer") as board:
         for number, mishap in enumerate([Mishap.CUT_BEFORE, Mishap.CUT_AFTER], 1):
@@ -36,7 +42,8 @@ def test_a_commit_and_a_claim_return_their_real_outcome_when_the_connection_dies
 
 
 def test_a_commit_that_hung_lands_once_even_if_the_first_copy_arrives_later(proxy):
-    with swarmboard.connect(proxy.url, timeout=3) as board:
+    with swarmboard.connect(proxy.url) as board:
+        hurry(board, reply=0.3)
         trap = proxy.trap(Mishap.HANG_BEFORE, b"marked")
         board.post("job", "marked", id="only")
         board.cancel("only")
@@ -48,7 +55,8 @@ def test_a_commit_that_hung_lands_once_even_if_the_first_copy_arrives_later(prox
 
 
 def test_calls_end_while_the_server_hangs_and_work_again_after(proxy):
-    with wait_until(lambda: connect_hastily(proxy.url)) as board:
+    with swarmboard.connect(proxy.url) as board:
+        hurry(board, call=0.3, reply=0.3)
 
         def read(index):
             with pytest.raises(swarmboard.Unavailable, match="Nothing was written"):
@@ -57,22 +65,17 @@ def test_calls_end_while_the_server_hangs_and_work_again_after(proxy):
         proxy.stall()
         race_threads(200, read)  # one after another, they would outlast the test's patience
         proxy.resume()
-        wait_until(lambda: in_thread(board.revision).exception() is None)
-
-
-def connect_hastily(url):
-    try:
-        return swarmboard.connect(url, timeout=0.3)
-    except swarmboard.Unavailable:  # the machine is busy
-        return None
+        hurry(board)
+        assert board.revision() == 0
 
 
 @pytest.mark.parametrize("then", ["the server stays away", "the login is refused"])
 def test_a_commit_whose_reply_was_lost_is_never_reported_as_unwritten(own_server, proxy, then):
     name = proxy.url.rpartition("/")[2]
     ask(own_server.url, f"CREATE ROLE {name} SUPERUSER LOGIN PASSWORD '{own_server.password}'")
-    with swarmboard.connect(proxy.url.replace("//postgres", f"//{name}"), timeout=1) as board:
+    with swarmboard.connect(proxy.url.replace("//postgres", f"//{name}")) as board:
         board.put("warm", 1, version=0)
+        hurry(board, call=0.3)
         if then == "the login is refused":
             ask(own_server.url, f"ALTER ROLE {name} PASSWORD 'another'")
         else:
@@ -83,8 +86,9 @@ def test_a_commit_whose_reply_was_lost_is_never_reported_as_unwritten(own_server
 
 
 def test_a_read_is_not_left_in_doubt_by_an_expiry_that_it_commits(proxy):
-    with swarmboard.connect(proxy.url, timeout=1) as board:
+    with swarmboard.connect(proxy.url) as board:
         board.put("brief", 1, version=0, ttl=0.001)
+        hurry(board, call=0.3)
         trap = proxy.trap(Mishap.CUT_AFTER, b"expired")
         proxy.server_port = free_port()
         with pytest.raises(swarmboard.Unavailable):
