@@ -61,7 +61,7 @@ def test_after_takes_a_revision_or_a_cursor(board, history):
         assert board.log(after=revision) == [e for e in history if e.revision > revision]
     for index, event in enumerate(history, 1):
         assert board.log(after=event.cursor, limit=2) == history[index : index + 2]
-    for after in ("nonsense", -1, 1.5):
+    for after in ("nonsense", -1, 1.5, 99):
         with pytest.raises(Invalid):
             board.log(after=after)
 
