@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import shutil
 import sys
 from contextlib import closing
@@ -14,6 +15,7 @@ import swarmboard
 from swarmboard.store.sqlite import mounts
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.support.processes import Child, race_processes
+from tests.support.waiting import wait_until
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_RDONLY, MS_REMOUNT = 1, 32
@@ -80,6 +82,21 @@ def test_a_disk_that_takes_no_writes_is_named_and_loses_nothing(tmp_path, scenar
     with Child(on_own_disk, scenario, tmp_path) as child:
         if not child.result():
             pytest.skip("this system allows no user namespaces")
+
+
+def read_while_writes_fail(parent, url):
+    with swarmboard.connect(url) as board:
+        board.put("brief", 1, version=0, ttl=0.001)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        with pytest.raises(swarmboard.Unavailable):
+            wait_until(lambda: board.get("brief") is None)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert board.get("brief") is None
+
+
+def test_a_read_is_not_left_in_doubt_when_the_disk_fails_under_an_expiry(sqlite_url):
+    with Child(read_while_writes_fail, sqlite_url) as child:
+        child.result()
 
 
 def hold_open(parent, url):

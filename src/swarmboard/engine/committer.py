@@ -14,7 +14,8 @@ from swarmboard.model.rows import NEXT, Space
 from swarmboard.rules import holds
 from swarmboard.rules.command import SYSTEM, Command, Landed, Then
 from swarmboard.rules.draft import Draft
-from swarmboard.rules.expiry import Sweep
+from swarmboard.rules.expiry import Sweep, Tick
+from swarmboard.rules.transactions import Verify
 from swarmboard.store.base import Store
 
 _BATCH_BYTES = 16 * 2**20
@@ -38,11 +39,14 @@ class Committer:
         losses = 0
         while True:
             attempt = partial(self._attempt, commands, suspects, horizon)
-            draft, decisions, applied = self._store.exclusively(attempt) if losses else attempt()
+            try:
+                draft, decided, applied = self._store.exclusively(attempt) if losses else attempt()
+            except OutcomeUnknown as error:
+                return [_left_in_doubt(command, error) for command in commands]
             self._source.learn(draft, applied)
             if applied.state == "done":
                 self._on_head(applied.head)
-                return _answer(commands, decisions, applied)
+                return _answer(commands, decided, applied)
             if applied.state == "overdue":
                 # What expires after this did so during the call, and can wait for the next.
                 horizon = min(horizon, applied.head.time)
@@ -70,15 +74,16 @@ class Committer:
     def _sweep(self) -> None:
         more: Any = True
         while more:
-            try:
-                (more,) = self.commit([Sweep(SYSTEM)], horizon=0)
-            except OutcomeUnknown as error:
-                # Nothing of the caller's is in doubt, and the caller may be a read or a watch.
-                raise Unavailable(
-                    "The database failed while expiries were being committed. Nothing was written."
-                ) from error
+            (more,) = self.commit([Sweep(SYSTEM)], horizon=0)
             if isinstance(more, Exception):
                 raise more
+
+
+def _left_in_doubt(command: Command[Any], error: OutcomeUnknown) -> Error:
+    """Reads and watches send these three, and have nothing of their own that could have landed."""
+    if isinstance(command, Sweep | Tick | Verify):
+        return Unavailable("The database failed during the call. Nothing was written.")
+    return OutcomeUnknown(str(error))
 
 
 def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
