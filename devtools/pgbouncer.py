@@ -1,6 +1,5 @@
 """A throw-away PgBouncer in transaction mode, before a cluster."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from devtools import programs
 from devtools.postgres import Cluster, free_port, unprivileged
 
 # Ends with its input, so it also cleans up after an owner that was killed.
@@ -32,16 +32,10 @@ max_client_conn = 500
 """
 
 
-def find_pgbouncer() -> str | None:
-    return shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-
-
 @contextmanager
 def pgbouncer(cluster: Cluster) -> Iterator[int]:
     """Gives the port on which all of the cluster's databases are served."""
-    program = find_pgbouncer()
-    if program is None:
-        raise RuntimeError("PgBouncer is not installed. On Debian: apt-get install pgbouncer")
+    program = programs.get(programs.PGBOUNCER)
     folder, port, options = (
         Path(tempfile.mkdtemp(prefix="swarmboard-")),
         free_port(),

@@ -17,7 +17,8 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg import sql
 
-from devtools.postgres_binaries import binaries, environment, run
+from devtools.postgres_binaries import binaries, environment
+from devtools.programs import run
 
 # Waits for a line or for the end of its input, so it also cleans up after an owner that was killed.
 JANITOR = 'read -r _; "$1" stop --pgdata "$2/data" --mode immediate; rm -rf "$2"'

@@ -15,7 +15,8 @@ import apsw
 
 import swarmboard
 from devtools.postgres import Cluster, ask
-from devtools.postgres_binaries import binaries, environment, run
+from devtools.postgres_binaries import binaries, environment
+from devtools.programs import run
 from swarmboard.store.postgres import migrations as postgres_migrations
 from swarmboard.store.sqlite import migrations as sqlite_migrations
 
