@@ -1,7 +1,6 @@
 """The application: its routes, and what it holds open."""
 
 import asyncio
-import importlib
 import importlib.util
 import os
 import re
@@ -22,7 +21,7 @@ from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.queries.tasks import CountTasks
 from swarmboard.model.checks import Duration, check_name, check_seconds
 from swarmboard.model.errors import Error, Invalid, NotFound
-from swarmboard.server import calls, metrics, openapi
+from swarmboard.server import calls, dashboard, metrics, openapi
 from swarmboard.server.auth import Authority, access_of
 from swarmboard.server.gate import Gate
 from swarmboard.server.hosting import Boards
@@ -83,11 +82,11 @@ def create_app(
         counts,
         Procedures(),
     )
-    for name in ("mcp", "dashboard") if mcp and importlib.util.find_spec("mcp") else ("dashboard",):
-        if importlib.util.find_spec(f"swarmboard.server.{name}"):
-            part = importlib.import_module(f"swarmboard.server.{name}")
-            if hasattr(part, "mount"):
-                lifetimes.append(part.mount(app))
+    dashboard.mount(app)
+    if mcp and importlib.util.find_spec("mcp"):
+        from swarmboard.server.mcp import mount  # slow to import, and an extra of its own
+
+        lifetimes.append(mount(app))
     return app
 
 
