@@ -1,8 +1,13 @@
 """Schemas on paths, enforced for every client on the value that a write leaves."""
 
+import datetime as dt
+import io
+import ipaddress
 import itertools
 import json
+import re
 import socket
+import uuid
 from contextlib import ExitStack
 
 import pydantic
@@ -77,6 +82,41 @@ def test_a_pydantic_model_is_a_schema(board):
     with pytest.raises(Invalid) as refusal:
         board.put("findings/2", {"places": [{"lineNumber": 3}, {"lineNumber": 0}]}, version=0)
     assert refusal.value.field == "/places/1/lineNumber"
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (dt.datetime, ["0001-02-03T04:05:06.7", dt.datetime.now(dt.UTC)], "2030-02-30T00:00:00"),
+        (dt.date, [dt.date.min], "2030-13-01"),
+        (dt.time, [dt.time(1, 2, 3, 4), dt.time(1, tzinfo=dt.UTC)], "25:00:00"),
+        (dt.timedelta, [dt.timedelta(n, s) for n in (-400, 0, 400) for s in (0, 3601.5)], "PT"),
+        (uuid.UUID, [uuid.UUID(int=1)], "1234"),
+        (pydantic.UUID4, [uuid.uuid4()], str(uuid.UUID(int=1))),
+        (pydantic.AnyUrl, [pydantic.AnyUrl("https://example.com/a|b?x=[1]")], "example.com"),
+        (ipaddress.IPv6Address, [ipaddress.ip_address("fe80::1%eth0")], "1.2.3.4"),
+        (re.Pattern, [re.compile(r"(?P<a>x)\Z")], "("),
+    ],
+)
+def test_a_format_takes_what_a_model_writes_and_refuses_what_it_refuses(kind, good, bad):
+    model = pydantic.create_model("Model", field=kind)
+    with swarmboard.connect(":memory:") as board:
+        board.set_schema("", model)
+        for number, value in enumerate(good):
+            board.put(str(number), model(field=value), version=0)
+        for text in (bad, "next week ("):
+            with pytest.raises(pydantic.ValidationError):
+                model(field=text)
+            with pytest.raises(Invalid, match="at /field"):
+                board.put("bad", {"field": text}, version=0)
+
+
+def test_a_refused_schema_is_not_exported(board):
+    board.put("findings/1", {}, version=0)
+    with pytest.raises(Invalid):
+        board.set_schema("findings", FINDING)
+    board.export(file := io.BytesIO())
+    assert b"required" not in file.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -21,13 +21,18 @@ _TRIAL_SECONDS = 1800
 
 @lru_cache(maxsize=1024)
 def validator(schema: str) -> Any:
-    import jsonschema_rs  # slow to import, and most boards have no schema
+    # These are slow to import, and most boards have no schema.
+    import jsonschema_rs
+
+    from swarmboard.rules.formats import FORMATS
 
     document = decode(schema)
     if not isinstance(document, dict | bool):
         raise Invalid("A schema must be a JSON Schema object or a pydantic model.")
     try:
-        return jsonschema_rs.validator_for(document, offline=True)
+        return jsonschema_rs.validator_for(
+            document, formats=FORMATS, validate_formats=True, offline=True
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         field = pointer(getattr(error, "instance_path", ()))
         raise Invalid(

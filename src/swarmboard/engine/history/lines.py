@@ -15,7 +15,7 @@ from swarmboard.model.values import ABSENT
 
 FORMAT = 1
 #: Secrets, and what belongs to the running processes of one database.
-LEFT_OUT = (Space.TOKEN, Space.RECEIPT, Space.WORKER)
+LEFT_OUT = (Space.TOKEN, Space.RECEIPT, Space.WORKER, Space.TRIAL)
 
 _INT32 = 2**31 - 1
 Number = Annotated[int, Meta(ge=0, le=limits.INTEGER)]
