@@ -12,7 +12,10 @@ import pytest
 import swarmboard
 from benchmarks.rows.growth import CALLS, add_rare, grow
 from swarmboard.engine.leases import Renew
+from swarmboard.engine.queries.backlog import Backlogs
 from swarmboard.engine.queries.tasks import HasWork, NextKind
+from swarmboard.rules.tokens import Grant
+from swarmboard.server.log_view import Kinds
 
 SMALL, LARGE = 150, 2400
 # Deeper indexes and dead index entries cost a little. A scan costs at least one per added row.
@@ -127,9 +130,23 @@ def lock_handover(board, size, measured):
     assert board.task(task.id).status == "COMPLETED"
 
 
-HOT = CALLS | {
-    call.__name__: call for call in (idle_check, renewal, dependencies, refusal, lock_handover)
-}
+def backlog(board, size, measured):
+    with measured:
+        assert board._backend.call(Backlogs(["work", "unknown"]))["unknown"].depth == 0
+
+
+def kinds_for_a_token(board, size, measured):
+    ids = [task.id for task in board.post_many("work", range(2))]
+    board.claim(id=ids[0]).handoff("other")
+    with measured:
+        kinds = Kinds(board._backend.reader(), Grant("reader", kinds=["work"]), ids)
+    assert [kinds.served(ids[0], at) for at in (0, board.revision() + 1)] == [True, False]
+    for task_id in ids:
+        board.cancel(task_id)
+
+
+OWN = (idle_check, renewal, dependencies, refusal, lock_handover, backlog, kinds_for_a_token)
+HOT = CALLS | {call.__name__: call for call in OWN}
 
 
 def costs(board, size, meter):

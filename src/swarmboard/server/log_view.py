@@ -13,11 +13,7 @@ from swarmboard.rules.tokens import Grant
 from swarmboard.server.scopes import HIDDEN, redacted_context
 
 _PAGE_EVENTS = 500
-_KINDS = "SELECT id, kind FROM swarmboard.task_rows WHERE board = $1 AND id = ANY($2)"
-_HANDOFFS = """
-SELECT task, revision, value FROM swarmboard.log
-WHERE board = $1 AND task = ANY($2) AND type = 'task.handed_off'
-"""
+_HANDOFF = "task = given_key AND type = 'task.handed_off'"
 # What a step chose to log may quote anything that it read.
 _OF_THE_STEP = ("note", "once", "effect")
 
@@ -30,8 +26,9 @@ class Kinds:
         self._now: dict[str, str] = {}
         self._before: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
         if grant.kinds and (wanted := list({each for each in ids if each is not None})):
-            self._now = dict(reader.rows(_KINDS, wanted))
-            for task_id, revision, value in sorted(reader.rows(_HANDOFFS, wanted)):
+            self._now = dict(reader.each(wanted, "id, kind", "task_rows", "id = given_key"))
+            handoffs = reader.each(wanted, "task, revision, value", "log", _HANDOFF)
+            for task_id, revision, value in sorted(handoffs):
                 self._before[task_id].append((revision, decode(value)["from"]))
 
     def served(self, task_id: str, revision: int) -> bool:

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
+from swarmboard.store.bulk import Given
+
+_READY = "board = $1 AND kind = given_kind AND status = 'PENDING' AND expires IS NULL"
 
 
 class Backlog(Struct, frozen=True):
@@ -21,12 +24,10 @@ class Backlogs(Query[dict[str, Backlog]]):
         self.kinds = [check_name(kind, "kind") for kind in self.kinds]
 
     def run(self, reader: Reader) -> dict[str, Backlog]:
-        sql = """
-            SELECT kind, count(*), min(updated) FROM swarmboard.task_rows
-            WHERE board = $1 AND kind = ANY($2) AND status = 'PENDING' AND expires IS NULL
-            GROUP BY kind
-        """
         backlogs = dict.fromkeys(self.kinds, Backlog())
-        for kind, depth, oldest in reader.timely_rows(sql, self.kinds):
+        given = Given({"kind": str}, [(kind,) for kind in backlogs])
+        source, params = reader.store.bulk.joined(given, "task_rows", _READY, "priority DESC")
+        sql = f"SELECT kind, count(*), min(updated) FROM {source} GROUP BY kind"
+        for kind, depth, oldest in reader.timely_rows(sql, *params):
             backlogs[kind] = Backlog(depth, (reader.head.now - oldest) / 1e6)
         return backlogs
