@@ -116,8 +116,11 @@ class Log(Query[Events]):
         elif self.after is not None:
             low = parse_place(self.after)
             if low[0] > reader.head.revision:
-                # As from a board that was since restored. Waiting for it would skip events.
-                reader.check_kept(low[0])
+                # Waiting for that revision would skip the events before it.
+                raise Invalid(
+                    f"The board is at revision {reader.head.revision}, not yet at {low[0]}. "
+                    "If it was restored or made anew, read its state and go on from its revision."
+                )
         limit = NEVER if self.limit is None else self.limit
         rows = list(islice(_Search(self, reader, low, high, limit).rows(), limit))
         # Checked last, as a compaction may have overtaken the search.
