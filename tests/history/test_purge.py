@@ -100,6 +100,27 @@ def test_more_than_a_commit_holds_is_purged_in_several(board, monkeypatch):
     assert logged_values(board) == [None] * 25
 
 
+def test_deleted_erases_only_what_entries_held_before_their_last_delete(
+    board, clock, small_batches
+):
+    for value in range(7):
+        board.delete("a/again", version=board.put("a/again", value, version=0).version)
+    for key in ("a", "a/expired", "ab"):
+        board.put(key, "old", version=0, ttl=1)
+    for key in ("a/again", "a/again/below", "a/again/below"):
+        board.update(key, lambda _: "kept")
+    board.append("a", ["kept"])
+    clock.advance(2)
+
+    board.purge("a", deleted=True)
+
+    assert [(e.key, e.value) for e in board.log() if e.value is not None] == [
+        ("ab", "old"),
+        *((key, "kept") for key in ("a/again", "a/again/below", "a/again/below", "a")),
+    ]
+    assert board.document() == {"a/again": "kept", "a/again/below": "kept"}
+
+
 def test_after_erases_only_the_truncated_items_beyond_it(board):
     board.append("chat", ["a", "b", "c", "d"])
     board.truncate("chat", 1, length=4)

@@ -53,13 +53,19 @@ class AsyncHistoryMethods(Handle):
         return await self._backend.async_call(GetRetention())
 
     async def purge(
-        self, path: str | Iterable[str], *, after: int | None = None, reason: str | None = None
+        self,
+        path: str | Iterable[str],
+        *,
+        after: int | None = None,
+        deleted: bool = False,
+        reason: str | None = None,
     ) -> None:
         """Delete the entries and streams under one or more paths, and erase their past values.
 
         With `after`, delete nothing: erase a stream's items beyond it that were truncated away.
+        With `deleted`, delete nothing: erase what entries held before a delete or an expiry.
         """
-        await self._backend.async_call(Purge(self._by, path, after, reason))  # type: ignore[arg-type]
+        await self._backend.async_call(Purge(self._by, path, after, reason, deleted))  # type: ignore[arg-type]
 
     async def boards(self) -> list[BoardInfo]:
         """The boards in this database, by name."""

@@ -51,13 +51,19 @@ class HistoryMethods(Handle):
         return self._backend.call(GetRetention())
 
     def purge(
-        self, path: str | Iterable[str], *, after: int | None = None, reason: str | None = None
+        self,
+        path: str | Iterable[str],
+        *,
+        after: int | None = None,
+        deleted: bool = False,
+        reason: str | None = None,
     ) -> None:
         """Delete the entries and streams under one or more paths, and erase their past values.
 
         With `after`, delete nothing: erase a stream's items beyond it that were truncated away.
+        With `deleted`, delete nothing: erase what entries held before a delete or an expiry.
         """
-        self._backend.call(Purge(self._by, path, after, reason))  # type: ignore[arg-type]
+        self._backend.call(Purge(self._by, path, after, reason, deleted))  # type: ignore[arg-type]
 
     def boards(self) -> list[BoardInfo]:
         """The boards in this database, by name."""

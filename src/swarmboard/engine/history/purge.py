@@ -6,6 +6,7 @@ from typing import Any
 from swarmboard.engine.engine import Engine, Procedure
 from swarmboard.engine.history import batches
 from swarmboard.engine.history.lookups import AT_PLACE, PLACE
+from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.reader import Reader
 from swarmboard.model import limits, paths
 from swarmboard.model.checks import check_commit_size, check_optional_integer, check_reason
@@ -28,6 +29,11 @@ WHERE board = $1 AND key < $2 AND revision + 0 <= $3 AND (key, revision) >= ($4,
     AND type IN ('put', 'append') AND value IS NOT NULL {condition}
 ORDER BY key, revision LIMIT $6
 """
+_DELETES = """
+SELECT key, revision FROM swarmboard.log
+WHERE board = $1 AND key < $2 AND (key, revision) > ($3, $4) AND type = 'delete'
+ORDER BY key, revision LIMIT $5
+"""
 _REPLACED = """AND (
     SELECT 1 FROM swarmboard.log later
     WHERE later.board = $1 AND later.key <= l.key
@@ -44,12 +50,14 @@ class Purge(Procedure[None]):
     """Delete the entries and streams under paths, and erase their values from history.
 
     With `after`, only erase the items beyond that position that were truncated from the streams.
+    With `deleted`, only erase the values that entries had before they were last deleted.
     """
 
     by: Caller
     paths: list[str]
     after: int | None = None
     reason: str | None = None
+    deleted: bool = False
 
     def __post_init__(self) -> None:
         self.after = check_optional_integer(self.after, "position in `after`")
@@ -61,6 +69,8 @@ class Purge(Procedure[None]):
         check_commit_size(len(named), 0)
         if self.after is None:
             named = {path for path in named if named.isdisjoint(paths.covering(path)[1:])}
+        elif self.deleted:
+            raise Invalid("A purge takes `after` for streams or `deleted` for entries, not both.")
         elif "" in named:
             raise Invalid("With `after`, purge takes the names of streams, and one is empty.")
         self.paths = sorted(named)
@@ -68,7 +78,10 @@ class Purge(Procedure[None]):
     def perform(self, engine: Engine) -> None:
         if not self.paths:
             return
-        if self.after is None:
+        if self.deleted:
+            engine.call(Revision())  # commits what has expired
+            _erase(engine, _deleted(engine.reader(), self.paths))
+        elif self.after is None:
             _erase(engine, _whole(self.paths, self._clear(engine)))
         else:
             _erase(engine, _truncated(engine.reader(), self.paths, self.after))
@@ -100,6 +113,18 @@ def _whole(purged: list[str], revision: int) -> Iterator[Span]:
     for path in purged:
         yield path, paths.successor(path), revision, ""
         yield *paths.below(path), revision, ""
+
+
+def _deleted(reader: Reader, purged: list[str]) -> Iterator[Span]:
+    for low, high, _, _ in _whole(purged, 0):
+        start = (low, 0)
+        while True:
+            page = reader.rows(_DELETES, high, *start, batches.ROWS)
+            for key, revision in {row[0]: row[1] for row in page}.items():
+                yield key, paths.successor(key), revision, ""
+            if len(page) < batches.ROWS:
+                break
+            start = page[-1]
 
 
 def _truncated(reader: Reader, streams: list[str], after: int) -> Iterator[Span]:
