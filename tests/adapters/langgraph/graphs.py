@@ -72,6 +72,6 @@ def load(saver, config=None):
     return saver.get_tuple(config or thread()).checkpoint["channel_values"]
 
 
-def logged(board, after=0):
+def logged(board, after=None):
     """Every value in the board's history, as one text."""
     return json.dumps([event.value for event in board.log(after=after)])

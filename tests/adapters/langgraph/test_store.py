@@ -9,7 +9,7 @@ from langgraph.store.base import GetOp, InvalidNamespaceError, ListNamespacesOp,
 from langgraph.store.memory import InMemoryStore
 
 import swarmboard
-from swarmboard.adapters.langgraph import BoardStore
+from swarmboard.adapters.langgraph import BoardSaver, BoardStore
 from swarmboard.testing import Clock
 from tests.adapters.langgraph.graphs import logged
 from tests.support.threads import race_threads
@@ -144,7 +144,7 @@ def test_other_agents_read_write_and_subscribe_to_values_as_entries(board):
     board.put("langgraph/store/users/readme", "not an item", version=0)
 
     [item] = store.search(("users",), query="tea")
-    assert (item.value, item.score) == ({"text": "coffee"}, None)  # never the old text's score
+    assert (item.value, item.score) == ({"text": "coffee"}, 0)  # never the old text's score
     assert (item.created_at, item.updated_at) == (created, written.time)
 
 
@@ -243,6 +243,61 @@ def test_item_expires_after_its_minutes_with_all_that_belongs_to_it(board):
         assert left_after(600) == ["lasting"]
         assert store.list_namespaces() == [("b",)]
         assert all("lasting" in entry.key for entry in board.scan())
+        assert store.sweep_ttl() == 2
+        assert "tea" not in logged(board)
+        assert '"vectors"' not in logged(board)
+        assert store.sweep_ttl() == 0
+
+
+def test_a_store_erases_expired_items_by_itself_but_not_what_was_put_again(memory_board):
+    with Clock(memory_board) as clock:
+        for key in "jk":
+            BoardStore(memory_board).put(("a",), key, {"text": "secret"}, ttl=1)
+        memory_board.compact(memory_board.revision())
+        clock.advance(61)
+        store = BoardStore(memory_board)
+
+        store.put(("a",), "k", {"text": "new"}, ttl=1)
+
+        assert "secret" not in logged(memory_board)
+        assert "new" in logged(memory_board)
+        assert found(store.search(())) == [(("a",), "k", {"text": "new"})]
+
+
+async def test_what_another_agent_wrote_is_embedded_once_by_the_fields_it_was_put_with(aboard):
+    embedded = []
+
+    async def embed(texts):
+        embedded.extend(texts)
+        return count_words(texts)
+
+    store = BoardStore(aboard, index=BY_WORDS | {"embed": embed})
+    await store.aput(("a",), "title", {"title": "rain"}, index=["title"])
+    await store.aput(("a",), "private", {"text": "rain"}, index=False)
+    for key in ("title", "private", "new"):
+        value = {"text": f"{key} coffee", "title": "tea"}
+        await aboard.update(store.entry_key(("a",), key), lambda _, value=value: value)
+
+    for _ in range(2):
+        items = await store.asearch(("a",), query="tea?")
+        assert [(i.key, i.score) for i in items] == [("title", 1), ("new", 0), ("private", None)]
+    assert sorted(embedded) == ["new coffee", "rain", "tea", "tea?", "tea?"]
+
+
+def test_a_semantic_search_past_its_limit_is_refused(memory_board):
+    store = BoardStore(memory_board, index=BY_WORDS, search_limit=3)
+    store.batch(PutOp(("a",), str(n), {"n": n, "text": "tea"}) for n in range(4))
+
+    with pytest.raises(swarmboard.Invalid, match="more than 3 items"):
+        store.search(("a",), query="tea")
+    assert len(store.search(("a",), query="tea", filter={"n": {"$gt": 0}})) == 3
+    assert len(store.search(("a",))) == 4
+
+
+@pytest.mark.parametrize("adapter", [BoardSaver, BoardStore])
+def test_a_file_name_in_place_of_a_board_is_refused(adapter):
+    with pytest.raises(swarmboard.Invalid, match="takes a board"):
+        adapter("board.db")
 
 
 def test_reads_keep_an_item_and_its_vectors_alive_without_changing_its_times(board):

@@ -205,7 +205,8 @@ def _find(name: str) -> type | None:
 
 
 def _subclasses(cls: type) -> Iterator[type]:
-    for subclass in type.__subclasses__(cls):
+    subclasses: list[type] = type.__subclasses__(cls)
+    for subclass in subclasses:
         if subclass.__bases__[0] is cls:  # so that each is visited once
             yield subclass
             yield from _subclasses(subclass)

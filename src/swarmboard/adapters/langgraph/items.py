@@ -1,7 +1,7 @@
 """A store's items as entries.
 
     store/<label>/…/.<key>            the value, exactly as it was put
-    index/<label>/…/.<key>            when it was created and updated, and its time to live
+    index/<label>/…/.<key>            its times, its time to live and the fields to embed
     index/<label>/…/.<key>/vectors    its embeddings
 
 LangGraph allows no dot in a label, so the dot keeps an item apart from a namespace of its name.
@@ -13,13 +13,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from posixpath import join
 from typing import Any
 
 import msgspec
 from langgraph.store.base import PutOp
 from xxhash import xxh3_64_hexdigest
 
-from swarmboard import Board, Entry, Locked, Transaction
+from swarmboard import Board, Conflict, Denied, Entry, Locked, Transaction
 from swarmboard.adapters.langgraph import keys
 from swarmboard.adapters.names import segment, unsegment
 
@@ -49,6 +50,11 @@ class Stored:
     def ttl(self) -> float | None:
         notes = self.current_notes
         return notes.value["ttl"] if notes else None
+
+    @property
+    def fields(self) -> Any:
+        """The `index` argument that it was last put with."""
+        return self.notes.value["fields"] if self.notes else None
 
     @property
     def created_at(self) -> datetime:
@@ -84,8 +90,9 @@ def _get_pairs(
 class Items:
     def __init__(self, board: Board, path: str) -> None:
         self._board = board
-        self._values = keys.below(path, "store")
-        self._index = keys.below(path, "index")
+        self._values = join(path, "store")
+        self._index = join(path, "index")
+        self.roots = (self._values, self._index)
 
     def path(self, namespace: Sequence[str]) -> str:
         return "/".join([self._values, *map(segment, namespace)])
@@ -111,12 +118,14 @@ class Items:
         wanted = [self._notes_key(entry.key) for entry in entries]
         return list(map(Stored, entries, self._board.get_many(wanted))) if wanted else []
 
-    def vectors(self, entries: Sequence[Entry]) -> list[list[str]]:
+    def vectors(self, entries: Sequence[Entry]) -> dict[str, list[str]]:
+        """By key, for those that have vectors of their current value."""
         found = self._board.get_many([self._vectors_key(entry.key) for entry in entries])
-        return [
-            vectors.value["vectors"] if vectors and _describes(vectors, entry) else []
+        return {
+            entry.key: vectors.value["vectors"]
             for entry, vectors in zip(entries, found, strict=True)
-        ]
+            if vectors and _describes(vectors, entry)
+        }
 
     def under(self, prefix: Sequence[str], expect: int) -> Iterator[Entry]:
         return filter(self.address, keys.entries(self._board, self.path(prefix), expect=expect))
@@ -145,14 +154,28 @@ class Items:
                 digest, ttl = _digest(entry.value), _seconds(op.ttl)
                 created = before.created_at.isoformat() if before else None
                 notes = {"digest": digest, "created": created, "updated": None, "ttl": ttl}
-                tx.put(self._notes_key(entry.key), notes, ttl=ttl)
+                tx.put(self._notes_key(entry.key), notes | {"fields": op.index}, ttl=ttl)
                 if vectors:
-                    value = {"digest": digest, "vectors": vectors}
-                    tx.put(self._vectors_key(entry.key), value, ttl=ttl and ttl * VECTOR_LIFETIMES)
+                    self._put_vectors(tx, entry, vectors, ttl)
                 elif stale:
                     tx.delete(stale.key)
 
         self._board.transact(attempt)
+
+    def keep_vectors(self, embedded: Sequence[tuple[Stored, list[str]]]) -> None:
+        """Save what a search embedded, if it can. The next search would only embed it again."""
+        with suppress(Conflict, Denied, Locked), self._board.transaction() as tx:
+            entries = tx.get_many([stored.entry.key for stored, _ in embedded])
+            for entry, (stored, vectors) in zip(entries, embedded, strict=True):
+                if entry and entry.version == stored.entry.version:
+                    ttl = stored.notes.value["ttl"] if stored.notes else None
+                    self._put_vectors(tx, entry, vectors, ttl)
+
+    def _put_vectors(
+        self, tx: Transaction, entry: Entry, vectors: list[str], ttl: float | None
+    ) -> None:
+        value = {"digest": _digest(entry.value), "vectors": vectors}
+        tx.put(self._vectors_key(entry.key), value, ttl=ttl and ttl * VECTOR_LIFETIMES)
 
     def purge(self, doomed: Sequence[str]) -> None:
         for start in range(0, len(doomed), ITEMS_PER_PURGE):

@@ -30,8 +30,3 @@ def children(board: Board, path: str) -> Iterator[str]:
         if separator:
             yield child
             after = max(after, f"{path}/{child}/{LAST_CHARACTER}")
-
-
-def below(path: str, name: str) -> str:
-    """Join them, where `path` may be empty or end in a slash."""
-    return f"{path.removesuffix('/')}/{name}" if path else name

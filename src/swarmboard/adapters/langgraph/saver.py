@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from itertools import islice, repeat
+from posixpath import join
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -21,10 +22,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from swarmboard import AsyncBoard, Board, Invalid
+from swarmboard.adapters.boards import check_board
 from swarmboard.adapters.langgraph import rewrite
 from swarmboard.adapters.langgraph.checkpoints import Checkpoints
 from swarmboard.adapters.langgraph.codec import Codec, SealedCodec
-from swarmboard.adapters.langgraph.keys import below
 from swarmboard.adapters.langgraph.threads import Saved, Thread, Threads
 
 
@@ -55,9 +56,7 @@ class BoardSaver(BaseCheckpointSaver[Any]):
             )
         self._plain = Codec(trusted)
         super().__init__(serde=serde or self._plain.serde)
-        self._threads = Threads(
-            board.sync() if isinstance(board, AsyncBoard) else board, below(path, "threads")
-        )
+        self._threads = Threads(check_board(board).sync(), join(path, "threads"))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._of(config).get(_namespace(config), get_checkpoint_id(config))

@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, takewhile
 from typing import Any
 
@@ -23,10 +23,15 @@ from langgraph.store.base import (
 )
 
 from swarmboard import AsyncBoard, Board, Entry, Invalid
+from swarmboard.adapters.boards import check_board
 from swarmboard.adapters.langgraph import filters, vectors
+from swarmboard.adapters.langgraph.expiry import Sweeper
 from swarmboard.adapters.langgraph.items import Items, Namespace, Stored
 from swarmboard.adapters.langgraph.keys import LARGEST_PAGE
 from swarmboard.adapters.langgraph.vectors import Embedded, Index, Vector
+from swarmboard.model.checks import check_integer
+
+Embed = Callable[[Sequence[Op]], Embedded]
 
 
 class BoardStore(BaseStore):
@@ -37,7 +42,8 @@ class BoardStore(BaseStore):
     Args:
         path: Values are kept under `<path>/store`, and their embeddings under `<path>/index`.
         index: Turns on semantic search, which compares the query with every item in scope.
-        ttl: LangGraph's defaults for expiry, in minutes. Expired items need no sweeping.
+        ttl: LangGraph's defaults for expiry, in minutes.
+        search_limit: The most items that one semantic search may compare.
     """
 
     supports_ttl = True
@@ -49,12 +55,16 @@ class BoardStore(BaseStore):
         path: str = "langgraph",
         index: IndexConfig | None = None,
         ttl: TTLConfig | None = None,
+        search_limit: int = 50_000,
     ) -> None:
         self.index_config = index
         self.ttl_config = ttl
         self._index = Index(index) if index else None
         self.embeddings = self._index.embeddings if self._index else None
-        self._items = Items(board.sync() if isinstance(board, AsyncBoard) else board, path)
+        self._search_limit = check_integer(search_limit, "search_limit", 1)
+        board = check_board(board).sync()
+        self._items = Items(board, path)
+        self._sweeper = Sweeper(board, path, self._items.roots, ttl or {})
 
     def entry_key(self, namespace: Sequence[str], key: str) -> str:
         """The key of the board's entry that holds this item's value."""
@@ -67,14 +77,27 @@ class BoardStore(BaseStore):
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads do not see the batch's own writes. Its puts are one commit."""
         ops = _checked(ops)
-        return self._run(ops, self._index.embed(ops) if self._index else Embedded({}, {}))
+        return self._run(ops, self._embed(ops), self._embed)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        ops = _checked(ops)
-        embedded = await self._index.aembed(ops) if self._index else Embedded({}, {})
-        return await asyncio.to_thread(self._run, ops, embedded)
+        ops, loop = _checked(ops), asyncio.get_running_loop()
 
-    def _run(self, ops: Sequence[Op], embedded: Embedded) -> list[Result]:
+        def embed(more: Sequence[Op]) -> Embedded:
+            return asyncio.run_coroutine_threadsafe(self._aembed(more), loop).result()
+
+        return await asyncio.to_thread(self._run, ops, await self._aembed(ops), embed)
+
+    def sweep_ttl(self) -> int:
+        """Erase expired items from the board's history now. Returns how many there were."""
+        return self._sweeper.sweep()
+
+    def _embed(self, ops: Sequence[Op]) -> Embedded:
+        return self._index.embed(ops) if self._index else Embedded({}, {})
+
+    async def _aembed(self, ops: Sequence[Op]) -> Embedded:
+        return await self._index.aembed(ops) if self._index else Embedded({}, {})
+
+    def _run(self, ops: Sequence[Op], embedded: Embedded, embed: Embed) -> list[Result]:
         gets = [self._items.key(op.namespace, op.key) for op in ops if isinstance(op, GetOp)]
         gotten = iter(self._items.get(gets))
         results: list[Result] = []
@@ -86,7 +109,7 @@ class BoardStore(BaseStore):
                 results.append(Item(**self._fields(stored)) if stored else None)
                 touched += [stored] if stored and op.refresh_ttl else []
             elif isinstance(op, SearchOp):
-                hits = self._search(op, embedded.queries.get(op.query or ""))
+                hits = self._search(op, embedded.queries.get(op.query or ""), embed)
                 results.append([SearchItem(**self._fields(hit), score=by) for hit, by in hits])
                 touched += [hit for hit, _ in hits if op.refresh_ttl]
             elif isinstance(op, ListNamespacesOp):
@@ -97,26 +120,40 @@ class BoardStore(BaseStore):
         self._write(writes, embedded)
         if expiring := {stored.entry.key for stored in touched if stored.ttl} - writes.keys():
             self._items.refresh(list(expiring))
+        if self.ttl_config or any(op.ttl for op in writes.values()):
+            self._sweeper.sweep_if_due()
         return results
 
     def _write(self, writes: Mapping[str, PutOp], embedded: Embedded) -> None:
-        def stored_vectors(op: PutOp) -> list[str]:
-            texts = self._index.texts(op) if self._index else []
-            return [vectors.to_text(embedded.documents[text]) for text in texts]
-
-        puts = {key: (op, stored_vectors(op)) for key, op in writes.items() if op.value is not None}
+        puts = {
+            key: (op, self._vectors_of(op, embedded))
+            for key, op in writes.items()
+            if op.value is not None
+        }
         if puts:
             self._items.put(puts)
         self._items.purge([key for key in writes if key not in puts])
 
-    def _search(self, op: SearchOp, query: Vector | None) -> list[tuple[Stored, float | None]]:
+    def _vectors_of(self, op: PutOp, embedded: Embedded) -> list[str]:
+        return self._index.stored(op, embedded) if self._index else []
+
+    def _search(
+        self, op: SearchOp, query: Vector | None, embed: Embed
+    ) -> list[tuple[Stored, float | None]]:
         end = op.offset + op.limit
         test = filters.fields_test(op.filter or {})
         expect = LARGEST_PAGE if query or op.filter else end + 1
         matches = (e for e in self._items.under(op.namespace_prefix, expect) if test(e.value))
         ranked: Iterable[tuple[Entry, float | None]]
         if query:
-            ranked = heapq.nlargest(end, self._scored(matches, query), key=_rank)
+            candidates = list(islice(matches, self._search_limit + 1))
+            if len(candidates) > self._search_limit:
+                raise Invalid(
+                    f"A semantic search under {op.namespace_prefix!r} would compare more than "
+                    f"{self._search_limit:,} items. Narrow its namespace or its filter, or raise "
+                    "the store's `search_limit`."
+                )
+            ranked = heapq.nlargest(end, self._scored(iter(candidates), query, embed), key=_rank)
         else:
             ranked = ((entry, None) for entry in matches)
         hits = list(islice(ranked, op.offset, end))
@@ -124,11 +161,28 @@ class BoardStore(BaseStore):
         return [(stored, score) for stored, (_, score) in zip(noted, hits, strict=True)]
 
     def _scored(
-        self, entries: Iterator[Entry], query: Vector
+        self, entries: Iterator[Entry], query: Vector, embed: Embed
     ) -> Iterator[tuple[Entry, float | None]]:
         while page := list(islice(entries, LARGEST_PAGE)):
-            for entry, stored in zip(page, self._items.vectors(page), strict=True):
+            kept = self._items.vectors(page)
+            fresh = self._embed_foreign([e for e in page if e.key not in kept], embed)
+            for entry in page:
+                stored = kept.get(entry.key) or fresh.get(entry.key)
                 yield entry, vectors.best_score(query, stored, entry.key) if stored else None
+
+    def _embed_foreign(self, entries: list[Entry], embed: Embed) -> dict[str, list[str]]:
+        """The vectors, by key, of those that an agent last wrote without a store."""
+        foreign = [each for each in self._items.with_notes(entries) if not each.current_notes]
+        puts = [PutOp((), "", each.entry.value, each.fields) for each in foreign]
+        embedded = embed(puts) if puts else Embedded({}, {})
+        found = [
+            (stored, made)
+            for stored, op in zip(foreign, puts, strict=True)
+            if (made := self._vectors_of(op, embedded))
+        ]
+        if found:
+            self._items.keep_vectors(found)
+        return {stored.entry.key: made for stored, made in found}
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[Namespace]:
         conditions = op.match_conditions or ()

@@ -41,6 +41,10 @@ class Index:
         texts = (text for field in fields for text in get_text_at_path(op.value, field))
         return list(dict.fromkeys(texts))
 
+    def stored(self, op: PutOp, embedded: Embedded) -> list[str]:
+        """An item's vectors, as they are kept."""
+        return [_to_text(embedded.documents[text]) for text in self.texts(op)]
+
     def embed(self, ops: Sequence[Op]) -> Embedded:
         documents, queries = self._wanted(ops)
         vectors = self.embeddings.embed_documents(documents) if documents else []
@@ -72,7 +76,7 @@ class Index:
         return tuple(float(number) / (length or 1) for number in vector)
 
 
-def to_text(vector: Vector) -> str:
+def _to_text(vector: Vector) -> str:
     """32-bit floats in base64: a quarter of the size of JSON numbers, and far quicker to read."""
     return b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
 
