@@ -39,6 +39,7 @@ class Reference:
         self.state = State()
         self.past = {0: State()}
         self.log = []  # [revision, type, key, value]
+        self.times = {}  # revision: time
         self.reads = {}  # revision: {key: version}
         self.locks = {}  # path: (token, expires)
         self.schemas = {}  # path: name
@@ -55,6 +56,7 @@ class Reference:
         if events:
             self.revision += 1
             self.log += [[self.revision, *copy.deepcopy(event)] for event in events]
+            self.times[self.revision] = self.now
             self.past[self.revision] = copy.deepcopy(self.state)
 
     def advance(self, seconds):
@@ -65,6 +67,17 @@ class Reference:
         self.state.entries = {key: entry for key, entry in entries.items() if key not in gone}
         self.locks = {path: lock for path, lock in self.locks.items() if path not in lost}
         self.commit([("delete", k, None) for k in gone] + [("lock.expired", p, None) for p in lost])
+
+    def retain(self, age, revisions):
+        """Set a retention. History goes once it is a tenth over either limit."""
+        limits = {"age": age, "revisions": revisions}
+        self.commit([("retention.set", None, limits if age or revisions else None)])
+        floors = [self.floor]
+        if revisions and self.revision - self.floor >= 1.1 * revisions:
+            floors.append(self.revision - revisions + 1)
+        if age and self.now - self.times[max(self.floor, 1)] > 1.1 * age:
+            floors.append(min(at for at, time in self.times.items() if self.now - time <= age))
+        self.floor = max(floors)
 
     # Each change gives the errors that apply to it, and a function that makes it.
 

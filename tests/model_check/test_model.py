@@ -22,8 +22,10 @@ from hypothesis.stateful import (
 
 import swarmboard
 from swarmboard import Compacted, Conflict, Invalid, Locked, NotFound
+from swarmboard.engine.history import janitor
 from swarmboard.testing import Clock
 from tests.model_check.reference import SCHEMAS, Reference, covers
+from tests.support.waiting import wait_until
 
 KEYS = ["a", "a/1", "a/1/x", "a/10", "b"]
 STREAMS = ["a/chat", "b/chat"]
@@ -261,6 +263,14 @@ class Board(RuleBasedStateMachine):
         assert self.board.compact(before).floor == self.model.floor
         self.check_history()
 
+    @rule(limits=st.sampled_from([(None, 1), (None, 6), (TICK / 2, None), (1.5 * TICK, 12)]))
+    def retain_for_a_while(self, limits):
+        for age, revisions in (limits, (None, None)):
+            self.board.set_retention(age, revisions=revisions)
+            self.model.retain(age, revisions)
+            wait_until(lambda: self.board._backend.janitor._thread is None)
+        self.check_history()
+
     @rule(path=paths, pick=picks)
     def purge(self, path, pick):
         writer, token = self.writer(pick)
@@ -359,7 +369,8 @@ class Board(RuleBasedStateMachine):
 
 @pytest.mark.timeout(0)
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
-def test_a_board_agrees_with_the_model(url):
+def test_a_board_agrees_with_the_model(url, monkeypatch):
+    monkeypatch.setattr(janitor, "_REST_SECONDS", 0)
     soak = int(os.environ.get("SWARMBOARD_TEST_RUNS", "0"))
     limits = settings(
         max_examples=soak or 12,
