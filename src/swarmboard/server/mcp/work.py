@@ -101,7 +101,7 @@ async def claim(board: AsyncBoard, given: Any) -> Reply:
     step = await board.claim(**asdict(given))
     if step is None:
         return {"task": None, "next": await _why_none(board, given.id)}
-    reply = {"token": step.detach(), "expires": step.task.due}
+    reply: Reply = {"token": step.detach(), "expires": step.task.due}
     reply["task"] = shown_task(step.task, VALUE_BYTES)
     if step.dependencies:
         reply |= first_few("dependencies", step.dependencies, shown_task, PAGE_BYTES // 2)
