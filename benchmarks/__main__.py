@@ -13,14 +13,14 @@ from benchmarks import report
 from benchmarks.harness import Harness, Result, all_rows
 from benchmarks.model import Row, Side
 
-QUICK_SCALE = 0.2
+QUICK_SCALE = 0.002
 TABLE_WIDTH = 170
 
 
 @click.command()
 @click.argument("filters", nargs=-1)
 @click.option("--list", "only_list", is_flag=True, help="Name the rows and measure nothing.")
-@click.option("--quick", is_flag=True, help="One run of a fifth of the work: rough figures.")
+@click.option("--quick", is_flag=True, help="Only check that the rows run, at a tiny size.")
 @click.option("--repeats", type=click.IntRange(1), help="Runs of each side.  [default: 3]")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), help="Multiply the work.")
 @click.option("--side", help="Only `ours`, the `peers`, or the peer with this in its label.")
@@ -34,9 +34,11 @@ def main(filters, only_list, quick, repeats, scale, side, in_process, json_file)
     should be on a real disk.
 
     \b
-    scripts/bench --quick sqlite/
+    scripts/bench --scale 0.2 --repeats 1 sqlite/
     py-spy record -- python -m benchmarks postgres/run-500 --side ours --in-process
     """
+    if quick and json_file:
+        raise click.UsageError("--quick gives no figures for --json. Use --scale for a short run.")
     rows = _pick_rows(filters)
     if only_list:
         for row in rows:
@@ -49,17 +51,22 @@ def main(filters, only_list, quick, repeats, scale, side, in_process, json_file)
     scale = scale or (QUICK_SCALE if quick else 1.0)
     repeats = repeats or (1 if quick or in_process else 3)
     results = []
-    with Harness(scale=scale, repeats=repeats, in_process=in_process) as harness:
+    with Harness(scale=scale, repeats=repeats, in_process=in_process, quick=quick) as harness:
         for row, sides in plan:
             results.append(harness.measure(row, sides))
-            _show_progress(results[-1], sides)
+            _show_progress(results[-1], sides, quick)
+
+    failed = [result.row.full_name for result in results if result.errors]
+    if quick:
+        click.echo(f"Failed: {', '.join(failed)}" if failed else f"All {len(results)} rows ran.")
+        sys.exit(bool(failed))
 
     console = Console(width=shutil.get_terminal_size((TABLE_WIDTH, 0)).columns)
     console.print(report.table(results))
     console.print(f"Median of {repeats}, at scale {scale:g}, on {report.machine()}.")
     if json_file:
         json_file.write_text(json.dumps(report.as_json(results, scale), indent=2) + "\n")
-    sys.exit(any(r.errors or (r.verdict and r.verdict.holds is False) for r in results))
+    sys.exit(bool(failed) or any(r.verdict and r.verdict.holds is False for r in results))
 
 
 def _pick_rows(filters: tuple[str, ...]) -> list[Row]:
@@ -87,10 +94,13 @@ def _pick_sides(row: Row, choice: str | None) -> list[Side]:
             return [side for side in peers if choice.lower() in side.label.lower()]
 
 
-def _show_progress(result: Result, sides: list[Side]) -> None:
+def _show_progress(result: Result, sides: list[Side], quick: bool) -> None:
     for error in result.errors.values():
         traceback.print_exception(error)
-    figures = "; ".join(f"{side.label} {report.figure(result, side)}" for side in sides)
+    if quick:
+        figures = "failed" if result.errors else "ran"
+    else:
+        figures = "; ".join(f"{side.label} {report.figure(result, side)}" for side in sides)
     click.echo(f"{result.row.full_name}: {figures}", err=True)
 
 

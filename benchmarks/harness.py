@@ -23,6 +23,13 @@ from benchmarks import rows
 from benchmarks.model import Row, Run, Side, Verdict
 from devtools.postgres import Cluster, temporary_database
 
+_COMMON_IMPORTS = [
+    __name__,
+    "swarmboard.api",
+    "swarmboard.store.postgres.store",
+    "swarmboard.store.sqlite.store",
+]
+
 
 def all_rows() -> list[Row]:
     """The rows of every module in `benchmarks.rows`, grouped by database."""
@@ -52,11 +59,16 @@ class Result:
 class Harness(ExitStack):
     """Owns the servers and prepared databases that rows share, until it is closed."""
 
-    def __init__(self, *, scale: float, repeats: int, in_process: bool = False) -> None:
+    def __init__(
+        self, *, scale: float, repeats: int, in_process: bool = False, quick: bool = False
+    ) -> None:
         super().__init__()
         self._scale = scale
         self._repeats = repeats
         self._in_process = in_process
+        # Forking saves each run its imports, but would distort figures, those of memory above all.
+        self._processes = multiprocessing.get_context("forkserver" if quick else "spawn")
+        self._processes.set_forkserver_preload(_COMMON_IMPORTS)
         self._servers: dict[frozenset, str] = {}
         self._prepared: dict[tuple, Run] = {}
 
@@ -82,7 +94,7 @@ class Harness(ExitStack):
             if row.database == "postgres":
                 self._server(row)  # started first, so that it is closed last
             run = self.enter_context(self._fresh_run(row, copy_of=None))
-            _in_fresh_process(Side("prepare", side.prepare), run, row.timeout)
+            self._in_fresh_process(Side("prepare", side.prepare), run, row.timeout)
             self._prepared[key] = run
         return self._prepared[key]
 
@@ -109,13 +121,11 @@ class Harness(ExitStack):
     def _call(self, row: Row, side: Side, run: Run) -> float:
         if self._in_process:
             return _perform(side, run)
-        return _in_fresh_process(side, run, row.timeout)
+        return self._in_fresh_process(side, run, row.timeout)
 
-
-def _in_fresh_process(side: Side, run: Run, timeout: int) -> float:
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, initializer=_die_after, initargs=(timeout,)) as process:
-        return process.submit(_perform, side, run).result()
+    def _in_fresh_process(self, side: Side, run: Run, timeout: int) -> float:
+        with ProcessPoolExecutor(1, self._processes, _die_after, (timeout,)) as process:
+            return process.submit(_perform, side, run).result()
 
 
 def _die_after(seconds: int) -> None:
