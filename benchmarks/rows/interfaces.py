@@ -81,7 +81,8 @@ def _http(run: Run) -> Iterator[Calls]:
 def _cli(run: Run) -> Iterator[Calls]:
     def command(*arguments: str, value: Any = None) -> Any:
         done = subprocess.run(
-            [COMMAND, *arguments, "--url", run.url, "--json"],
+            [COMMAND, *arguments, "--json"],
+            env={"SWARMBOARD_URL": run.url},
             input=msgspec.json.encode(value),
             stdout=subprocess.PIPE,
             check=True,

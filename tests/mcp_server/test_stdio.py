@@ -1,4 +1,6 @@
 import asyncio
+import signal
+import subprocess
 import sys
 
 from mcp import StdioServerParameters
@@ -9,6 +11,7 @@ from swarmboard.server.mcp import local_server
 from swarmboard.server.mcp.stdio import worktree_name
 from tests.mcp_server.agents import connected
 from tests.support.processes import run_program
+from tests.support.waiting import PATIENCE
 
 # The packages that only the `server` extra brings cannot be imported.
 ONLY_MCP = (
@@ -64,6 +67,16 @@ async def test_two_agents_in_two_worktrees_race_on_one_board(tmp_path):
         agents = {task.agent for task in board.tasks(status="COMPLETED")}
     assert agents == {"claude-code@shop/first", "cursor@shop/second"}
     assert run_program("git", "-C", shop, "status", "--porcelain") == ""
+
+
+def test_ctrl_c_ends_it_while_its_input_is_open(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", ONLY_MCP, "mcp"], cwd=tmp_path, **pipes) as server:
+        server.stdin.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        server.stdin.flush()
+        assert server.stdout.readline()
+        server.send_signal(signal.SIGINT)
+        assert server.wait(PATIENCE) == -signal.SIGINT
 
 
 def test_worktrees_in_folders_of_one_name_have_different_names(tmp_path):
