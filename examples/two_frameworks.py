@@ -1,6 +1,6 @@
 """An OpenAI Agents writer and a Google ADK reviewer settle a release note on one board.
 
-    pip install "swarmboard[openai-agents,adk]"
+    pip install ".[openai-agents,adk]"
     python examples/two_frameworks.py [URL]
 
 One task goes back and forth between the two until the reviewer approves. Each framework keeps its
