@@ -236,19 +236,20 @@ class Post(Command[list[Task]]):
         """Returns the tasks, or for a run of plain ones, the row that they are all like."""
         draft.reason = self.reason
         new = self.tasks
-        if not (draft.hopeful and new.random_ids and new.ids) or new.depends_on or new.serial:
+        # The batch's later commits cannot see a run, so nothing may lead them to its tasks.
+        is_linked = new.depends_on or new.serial or draft.by.task
+        if is_linked or not (draft.hopeful and new.random_ids and new.ids):
             return post_tasks(draft, new)
-        cause = _cause(draft)
-        like = _template(draft, new, cause, _detail_for(draft, new, cause, PLAIN))
+        like = _template(draft, new, None, _detail_for(draft, new, None, PLAIN))
         draft.post_run(like, new.ids, [str(raw, "utf-8") for raw in new.contexts], _logged(new))
         return like
 
     def answer(self, decided: TaskRow | list[TaskRow], landed: Landed) -> list[Task]:
         if isinstance(decided, list):
             return [task.public(landed.time) for task in decided]
-        like, root = decided.public(landed.time), decided.root
+        like = decided.public(landed.time)
         return [
-            replace(like, id=task_id, context=decode(context), root=root or task_id)
+            replace(like, id=task_id, context=decode(context), root=task_id)
             for task_id, context in zip(self.tasks.ids or (), self.tasks.contexts, strict=True)
         ]
 

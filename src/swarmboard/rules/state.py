@@ -167,7 +167,7 @@ class Delete(Command[None]):
 class Spent(Struct, frozen=True):
     total: float
     version: int
-    #: The version that the spend replaced.
+    #: The version that the spend replaced, which may be a delete's.
     replaced: int
 
 
@@ -217,9 +217,9 @@ class Spend(Command[Spent]):
                 amount=float(self.amount),
                 limit=float(self.limit),
             )
-        value = f"{total:f}"
+        value, replaced = f"{total:f}", draft.row(Space.ENTRY, self.key)
         write_entry(draft, self.key, value, KEEP)
-        return value, draft.version, entry.version if entry else 0
+        return value, draft.version, replaced.version if replaced else 0
 
     def answer(self, decided: tuple[str, int, int], landed: Landed) -> Spent:
         value, version, replaced = decided

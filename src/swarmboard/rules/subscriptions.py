@@ -48,10 +48,15 @@ def fire(draft: Draft, subscription: Subscription, key: str) -> None:
         and latest.status in (Status.PENDING, Status.WAITING)
         and not (latest.attempts or latest.detail.has_memos or latest.detail.round)
     ):
-        if latest.detail.queued:
+        cause = draft.task(draft.by.task) if draft.by.task else None
+        depth = cause.detail.depth + 1 if cause else 0
+        if latest.detail.queued or depth < latest.detail.depth:
             if draft.latest != draft.version:  # a new subscription's commit may have no event yet
                 draft.emit("task.waiting", task=latest.id)
-            lifecycle.save(draft, latest)  # its version tells the run ahead what it has missed
+            # Its version tells the run ahead what it has missed. And it is no deeper than this
+            # change, which must not fail with a cycle that it was no part of.
+            depth = min(depth, latest.detail.depth)
+            lifecycle.save(draft, lifecycle.with_detail(latest, depth=depth))
         return
     context = Raw(dumps({"subscription": subscription.name, "key": key}))
     detail = Detail(subscription=subscription.name, key=key, serial=serial)
