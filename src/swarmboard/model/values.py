@@ -177,9 +177,21 @@ class _Converter:
 
 def _dump_model(model: Any) -> Any:
     try:
-        return model.model_dump(mode="json", by_alias=True)
+        dumped = model.model_dump(mode="json", by_alias=True)
+        return _with_nans(dumped, model.model_dump(by_alias=True, warnings=False))
     except ValueError as error:
         raise _NotJson(f"cannot be written as JSON ({error})") from None
+
+
+def _with_nans(dumped: Any, native: Any) -> Any:
+    """Put back each NaN or infinity that pydantic wrote as null, so that it is refused."""
+    if dumped is None and isinstance(native, float) and not math.isfinite(native):
+        return native
+    if isinstance(dumped, dict) and isinstance(native, dict) and len(dumped) == len(native):
+        return dict(zip(dumped, map(_with_nans, dumped.values(), native.values()), strict=True))
+    if isinstance(dumped, list) and isinstance(native, list | tuple) and len(dumped) == len(native):
+        return list(map(_with_nans, dumped, native))
+    return dumped
 
 
 def _plain_scalar(value: str | float | None) -> Any:
