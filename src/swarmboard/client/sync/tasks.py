@@ -2,13 +2,14 @@
 """A board's tasks, and what makes them run: subscriptions, answers and workers."""
 
 from collections.abc import Iterable
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from swarmboard.client.buffered import TaskId, TaskOptions, new_tasks
 from swarmboard.client.deadline import Deadline
 from swarmboard.client.handle import Handle
 from swarmboard.client.sync.step import Step
 from swarmboard.client.sync.waiting import looks
+from swarmboard.client.twins import sleep
 from swarmboard.engine.leases import Renew
 from swarmboard.engine.queries.listings import Questions, Subscriptions, Workers
 from swarmboard.engine.queries.tasks import (
@@ -38,6 +39,12 @@ from swarmboard.rules.lifecycle import no_such_task
 from swarmboard.rules.memos import Answer
 from swarmboard.rules.posting import Cancel, Post, Retry
 from swarmboard.rules.subscriptions import Subscribe, Unsubscribe
+
+# Any change wakes every `wait`. So when there are many, each looks less often, and together they
+# cost a fixed share of the process's time.
+_FEW_WAITS = 16
+_PAUSE_PER_WAIT = 0.001
+_waits: set[object] = set()
 
 
 class TaskMethods(Handle):
@@ -103,14 +110,20 @@ class TaskMethods(Handle):
 
     def wait(self, id: TaskId, *, timeout: Duration | None = None) -> Task:
         """The task, once it is COMPLETED, FAILED or CANCELLED. Raises `TimeoutError`."""
-        query = GetTask(check_id(id))
+        query, deadline = GetTask(check_id(id)), Deadline(timeout)
         status = None
-        for _ in looks(self._backend, Topic.CHANGE, Deadline(timeout)):
-            task = self._backend.call(query)
-            if task is None:
-                raise no_such_task(query.id)
-            if (status := task.status).finished:
-                return task
+        _waits.add(this_wait := object())
+        try:
+            for _ in looks(self._backend, Topic.CHANGE, deadline):
+                if status is not None and len(_waits) > _FEW_WAITS:
+                    sleep(deadline.at_most(len(_waits) * _PAUSE_PER_WAIT))
+                task = self._backend.call(query)
+                if task is None:
+                    raise no_such_task(query.id)
+                if (status := task.status).finished:
+                    return task
+        finally:
+            _waits.discard(this_wait)
         raise TimeoutError(f"Task {query.id!r} is still {status}.")
 
     def result(self, id: TaskId, *, timeout: Duration | None = None) -> Any:
@@ -144,7 +157,8 @@ class TaskMethods(Handle):
         by = Caller(self.agent)
         request: Claim | ClaimById
         if id is None:
-            kinds = [kind] if isinstance(kind, str) else None if kind is None else list(kind)
+            one = isinstance(kind, str) or not isinstance(kind, Iterable)
+            kinds = None if kind is None else list(cast(Iterable[str], [kind] if one else kind))
             request = Claim(by, kinds, 1, seconds)
         else:
             request = ClaimById(by, check_id(id), kind, seconds)  # type: ignore[arg-type]
