@@ -2,6 +2,7 @@ import asyncio
 import random
 import zlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
@@ -13,6 +14,7 @@ from swarmboard.adapters.langgraph import BoardSaver, BoardStore
 from swarmboard.testing import Clock
 from tests.adapters.langgraph.graphs import logged
 from tests.support.threads import race_threads
+from tests.support.waiting import PATIENCE
 
 WORDS = ["tea", "coffee", "rain"]
 
@@ -282,6 +284,16 @@ async def test_what_another_agent_wrote_is_embedded_once_by_the_fields_it_was_pu
         items = await store.asearch(("a",), query="tea?")
         assert [(i.key, i.score) for i in items] == [("title", 1), ("new", 0), ("private", None)]
     assert sorted(embedded) == ["new coffee", "rain", "tea", "tea?", "tea?"]
+
+
+async def test_a_search_holds_no_thread_while_a_blocking_model_embeds(memory_board):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    store = BoardStore(memory_board, index=BY_WORDS)
+    memory_board.put(store.entry_key(("a",), "k"), {"text": "tea"}, version=0)
+
+    [item] = await asyncio.wait_for(store.asearch(("a",), query="tea"), PATIENCE)
+
+    assert item.score == 1
 
 
 def test_a_semantic_search_past_its_limit_is_refused(memory_board):

@@ -58,7 +58,8 @@ class Sweeper:
             except Compacted:  # a compaction drops the values of the deletes that it passes
                 after = None
                 continue
-            yield {event.key for event in page if event.key and event.reason == "expired"}
+            if keys := {event.key for event in page if event.key and event.reason == "expired"}:
+                yield keys
             if len(page) < _PAGE_EVENTS:
                 return
             after = page[-1].cursor

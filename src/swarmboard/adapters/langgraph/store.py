@@ -3,9 +3,9 @@
 import asyncio
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from langgraph.store.base import (
     BaseStore,
@@ -31,7 +31,10 @@ from swarmboard.adapters.langgraph.keys import LARGEST_PAGE
 from swarmboard.adapters.langgraph.vectors import Embedded, Index, Vector
 from swarmboard.model.checks import check_integer
 
-Embed = Callable[[Sequence[Op]], Embedded]
+T = TypeVar("T")
+Hit = tuple[Entry, float | None]
+#: Blocking work that pauses to have the texts of some operations embedded, which may be awaited.
+Work = Generator[tuple[Op, ...], Embedded | None, T]
 
 
 class BoardStore(BaseStore):
@@ -76,28 +79,30 @@ class BoardStore(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads do not see the batch's own writes. Its puts are one commit."""
-        ops = _checked(ops)
-        return self._run(ops, self._embed(ops), self._embed)
+        work = self._run(_checked(ops))
+        reached = _resume(work, None)
+        while isinstance(reached, tuple):
+            reached = _resume(work, self._index.embed(reached) if self._index else None)
+        return reached
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        ops, loop = _checked(ops), asyncio.get_running_loop()
-
-        def embed(more: Sequence[Op]) -> Embedded:
-            return asyncio.run_coroutine_threadsafe(self._aembed(more), loop).result()
-
-        return await asyncio.to_thread(self._run, ops, await self._aembed(ops), embed)
+        work = self._run(_checked(ops))
+        reached = await asyncio.to_thread(_resume, work, None)
+        while isinstance(reached, tuple):
+            embedded = await self._index.aembed(reached) if self._index else None
+            reached = await asyncio.to_thread(_resume, work, embedded)
+        return reached
 
     def sweep_ttl(self) -> int:
         """Erase expired items from the board's history now. Returns how many there were."""
         return self._sweeper.sweep()
 
-    def _embed(self, ops: Sequence[Op]) -> Embedded:
-        return self._index.embed(ops) if self._index else Embedded({}, {})
+    def _embed(self, ops: Sequence[Op]) -> Work[Embedded]:
+        embedded = (yield tuple(ops)) if self._index and ops else None
+        return embedded or Embedded({}, {})
 
-    async def _aembed(self, ops: Sequence[Op]) -> Embedded:
-        return await self._index.aembed(ops) if self._index else Embedded({}, {})
-
-    def _run(self, ops: Sequence[Op], embedded: Embedded, embed: Embed) -> list[Result]:
+    def _run(self, ops: Sequence[Op]) -> Work[list[Result]]:
+        embedded = yield from self._embed([op for op in ops if isinstance(op, PutOp | SearchOp)])
         gets = [self._items.key(op.namespace, op.key) for op in ops if isinstance(op, GetOp)]
         gotten = iter(self._items.get(gets))
         results: list[Result] = []
@@ -109,7 +114,7 @@ class BoardStore(BaseStore):
                 results.append(Item(**self._fields(stored)) if stored else None)
                 touched += [stored] if stored and op.refresh_ttl else []
             elif isinstance(op, SearchOp):
-                hits = self._search(op, embedded.queries.get(op.query or ""), embed)
+                hits = yield from self._search(op, embedded.queries.get(op.query or ""))
                 results.append([SearchItem(**self._fields(hit), score=by) for hit, by in hits])
                 touched += [hit for hit, _ in hits if op.refresh_ttl]
             elif isinstance(op, ListNamespacesOp):
@@ -138,13 +143,13 @@ class BoardStore(BaseStore):
         return self._index.stored(op, embedded) if self._index else []
 
     def _search(
-        self, op: SearchOp, query: Vector | None, embed: Embed
-    ) -> list[tuple[Stored, float | None]]:
+        self, op: SearchOp, query: Vector | None
+    ) -> Work[list[tuple[Stored, float | None]]]:
         end = op.offset + op.limit
         test = filters.fields_test(op.filter or {})
         expect = LARGEST_PAGE if query or op.filter else end + 1
         matches = (e for e in self._items.under(op.namespace_prefix, expect) if test(e.value))
-        ranked: Iterable[tuple[Entry, float | None]]
+        ranked: Iterable[Hit]
         if query:
             candidates = list(islice(matches, self._search_limit + 1))
             if len(candidates) > self._search_limit:
@@ -153,28 +158,30 @@ class BoardStore(BaseStore):
                     f"{self._search_limit:,} items. Narrow its namespace or its filter, or raise "
                     "the store's `search_limit`."
                 )
-            ranked = heapq.nlargest(end, self._scored(iter(candidates), query, embed), key=_rank)
+            ranked = heapq.nlargest(end, (yield from self._scored(candidates, query)), key=_rank)
         else:
             ranked = ((entry, None) for entry in matches)
         hits = list(islice(ranked, op.offset, end))
         noted = self._items.with_notes([entry for entry, _ in hits])
         return [(stored, score) for stored, (_, score) in zip(noted, hits, strict=True)]
 
-    def _scored(
-        self, entries: Iterator[Entry], query: Vector, embed: Embed
-    ) -> Iterator[tuple[Entry, float | None]]:
-        while page := list(islice(entries, LARGEST_PAGE)):
+    def _scored(self, entries: list[Entry], query: Vector) -> Work[list[Hit]]:
+        scored: list[Hit] = []
+        for start in range(0, len(entries), LARGEST_PAGE):
+            page = entries[start : start + LARGEST_PAGE]
             kept = self._items.vectors(page)
-            fresh = self._embed_foreign([e for e in page if e.key not in kept], embed)
-            for entry in page:
-                stored = kept.get(entry.key) or fresh.get(entry.key)
-                yield entry, vectors.best_score(query, stored, entry.key) if stored else None
+            kept |= yield from self._embed_foreign([e for e in page if e.key not in kept])
+            scored += [
+                (e, vectors.best_score(query, kept[e.key], e.key) if e.key in kept else None)
+                for e in page
+            ]
+        return scored
 
-    def _embed_foreign(self, entries: list[Entry], embed: Embed) -> dict[str, list[str]]:
+    def _embed_foreign(self, entries: list[Entry]) -> Work[dict[str, list[str]]]:
         """The vectors, by key, of those that an agent last wrote without a store."""
         foreign = [each for each in self._items.with_notes(entries) if not each.current_notes]
         puts = [PutOp((), "", each.entry.value, each.fields) for each in foreign]
-        embedded = embed(puts) if puts else Embedded({}, {})
+        embedded = yield from self._embed(puts)
         found = [
             (stored, made)
             for stored, op in zip(foreign, puts, strict=True)
@@ -206,7 +213,15 @@ class BoardStore(BaseStore):
         }
 
 
-def _rank(hit: tuple[Entry, float | None]) -> float:
+def _resume(work: Work[list[Result]], embedded: Embedded | None) -> tuple[Op, ...] | list[Result]:
+    """Gives the next operations to embed, or the results."""
+    try:
+        return work.send(embedded)
+    except StopIteration as end:
+        return list(end.value)
+
+
+def _rank(hit: Hit) -> float:
     """Items without vectors come last."""
     return -math.inf if hit[1] is None else hit[1]
 
