@@ -12,7 +12,7 @@ from functools import partial
 
 import msgspec
 
-_AMOUNT = r"[0-9]+(?:\.[0-9]+)?"
+_AMOUNT = r"[0-9]++(?:\.[0-9]++)?"
 _DAYS, _HOURS = ("".join(f"(?:{_AMOUNT}{unit})?" for unit in units) for units in ("YMWD", "HMS"))
 
 
