@@ -10,29 +10,11 @@ import pytest
 
 import swarmboard
 from swarmboard import Invalid, LeaseLost, Locked, NotFound
-from swarmboard.engine.queries.listings import _space
 from swarmboard.testing import Clock
+from tests.support.locks import queue_up, waiters
 from tests.support.processes import Child
-from tests.support.servers import engine_of
-from tests.support.threads import in_thread, running
+from tests.support.threads import running
 from tests.support.waiting import PATIENCE, await_until, wait_until
-
-
-def waiters(board):
-    tickets = _space(engine_of(board).reader(), "ticket")
-    return {ticket.agent for ticket in tickets if ticket.data["for"] == "lock"}
-
-
-def queue_up(board, agent, paths, then=lambda held: held.token):
-    """Have an agent wait for a lock in a thread, and return once it is in line."""
-
-    def wait():
-        with board.as_agent(agent).lock(paths, wait=None) as held:
-            return then(held)
-
-    future = in_thread(wait)
-    wait_until(lambda: agent in waiters(board))
-    return future
 
 
 def in_transaction(write):
@@ -285,6 +267,18 @@ def test_holding_another_lock_is_no_way_to_the_front(board, url):
                 board.lock("code", wait=0)
 
 
+def test_locks_released_out_of_order_leave_no_right_to_pass_waiters(board):
+    first, second = board.lock("x"), board.lock("y")
+    first.release()
+    second.release()
+    with board.as_agent("holder").lock("a") as held:
+        held.detach()
+        waiter = queue_up(board, "both", ["a", "b"])
+        with pytest.raises(Locked, match="'both' has waited for it longer"):
+            board.lock("b", wait=0)
+    waiter.result(PATIENCE)
+
+
 def lock_in_a_loop(parent, url, number):
     with swarmboard.connect(url, agent=f"greedy {number}") as board:
         for turn in itertools.count():
@@ -314,106 +308,6 @@ def test_processes_that_lock_in_a_loop_starve_neither_callers_nor_tasks(board, u
     holders = [e.type for e in board.log(path="code") if e.key == "code"]
     assert set(holders[::2]) == {"lock.acquired"}
     assert "lock.acquired" not in holders[1::2]
-
-
-# Steps.
-
-
-@pytest.mark.parametrize(
-    "end",
-    [
-        lambda step: step.complete(),
-        lambda step: step.handoff("review"),
-        lambda step: step.fail("no"),
-        lambda step: step.release(),
-        lambda step: step.board.cancel(step.task.id),
-    ],
-    ids=["complete", "handoff", "fail", "release", "cancel"],
-)
-def test_a_steps_lock_ends_with_the_step(end):
-    with swarmboard.connect(":memory:") as board:
-        task = board.post("edit", locks=["docs"])
-        step = board.claim()
-        step.lock("code")
-        step.lock(["code", "tests"])
-        assert [(lock.path, lock.task) for lock in board.locks()] == [
-            (path, task.id) for path in ("code", "docs", "tests")
-        ]
-        step.board.put("code/now", 1, version=0)
-        step.put("docs/later", 1)
-        with pytest.raises(Locked):
-            board.put("code/api", 1, version=0)
-        end(step)
-        assert board.locks() == []
-
-
-def test_a_step_reads_what_the_last_holder_wrote(board):
-    board.post("edit")
-    step = board.claim()
-    with board.lock("code") as held:
-        locking = in_thread(step.lock, "code")
-        wait_until(lambda: waiters(board))
-        held.put("code/api", 1, version=0)
-    locking.result(PATIENCE)
-    step.put("code/api", step.get("code/api").value + 1)
-    step.complete()
-    assert board.get("code/api").value == 2
-
-
-def test_a_steps_lock_goes_with_its_lease(board):
-    clock = Clock(board)
-    board.post("edit", locks=["code"])
-    token = board.claim(lease=10).detach()
-    clock.advance(10)
-    board.lock("code", wait=0).release()
-    with pytest.raises(LeaseLost):
-        board.resume(token)
-
-
-def test_breaking_a_steps_lock_ends_the_step_at_no_cost_in_attempts(board):
-    task = board.post("edit", locks=["code", "docs"], max_attempts=1)
-    step = board.claim()
-    step.put("code/api", 1)
-    board.break_lock("code")
-    with pytest.raises(LeaseLost):
-        step.complete()
-    assert (board.locks(), board.get("code/api")) == ([], None)
-    assert board.claim().task.id == task.id
-
-
-@pytest.mark.parametrize(
-    "meet", [lambda step: step.put("code/api", 1), lambda step: step.lock("code/api", wait=0)]
-)
-def test_a_step_that_meets_a_lock_waits_its_turn_and_uses_no_attempt(board, meet):
-    task = board.post("edit", max_attempts=1)
-    with board.lock("code"):
-        with pytest.raises(Locked), board.claim() as step:
-            meet(step)
-        assert board.claim() is None
-    with board.claim() as step:
-        meet(step)
-    assert [attempt.outcome for attempt in board.attempts(task.id)] == ["blocked", "completed"]
-
-
-def test_tasks_behind_a_lock_run_one_at_a_time_in_order(board):
-    tasks = board.post_many("edit", range(4), locks=["code"])
-    other = board.post("edit", locks=["docs"])
-    with board.lock("code/api"), board.claim() as step:
-        assert step.task.id == other.id
-    for task in tasks:
-        with board.claim() as step:
-            assert (step.task.id, board.claim()) == (task.id, None)
-
-
-def test_a_woken_task_goes_before_a_caller_who_asked_later(board):
-    Clock(board)
-    board.post("edit", id="first", locks=["code"])
-    with board.lock("code"):
-        assert board.claim() is None
-    with pytest.raises(Locked, match="task 'first' has waited for it longer"):
-        board.lock("code", wait=0.02)
-    board.claim().complete()
-    board.lock("code", wait=0.02).release()
 
 
 # Async.

@@ -1,13 +1,8 @@
 """What every board object is: a backend, and who is calling."""
 
-from contextvars import ContextVar
-
 from swarmboard.client.tracing import traced
 from swarmboard.engine.backend import Backend
 from swarmboard.rules.command import Caller
-
-#: Whether this thread or task is inside `with board.lock(...)`.
-holding: ContextVar[bool] = ContextVar("swarmboard_holding", default=False)
 
 
 class Handle:

@@ -82,12 +82,12 @@ class Renew(Query[list[str]]):
 class Lease:
     """Renewed until it is ended or its holder drops it."""
 
-    __slots__ = ("__weakref__", "kind", "lost", "name", "on_lost", "renewed", "seconds")
+    __slots__ = ("__weakref__", "ended", "kind", "lost", "name", "on_lost", "renewed", "seconds")
 
     def __init__(self, kind: Kind, name: str, seconds: float) -> None:
         self.kind, self.name, self.seconds = kind, name, seconds
         self.renewed = time.monotonic()
-        self.lost = False
+        self.ended = self.lost = False
         #: Called on the keeper's thread.
         self.on_lost: Callable[[], None] | None = None
 
@@ -122,6 +122,7 @@ class Keeper(ForkAware):
         return lease
 
     def end(self, lease: Lease) -> None:
+        lease.ended = True
         self._leases.pop(id(lease), None)
 
     def close(self) -> None:

@@ -97,8 +97,11 @@ class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
     turns: tuple[str, ...] = ()
     conflicts: int = 0
     lost_turns: int = 0
+    blocks: int = 0
     parked_on: str | None = None
     parked_since: int | None = None
+    #: A worker has come for it again since then, in vain.
+    overtaken: bool = False
     # Memos. Those of an earlier round are void.
     has_memos: bool = False
     round: int = 0

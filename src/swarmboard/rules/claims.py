@@ -28,6 +28,7 @@ class Claimed(Struct, frozen=True, omit_defaults=True):
     has_dependencies: bool = False
     has_memos: bool = False
     has_locks: bool = False
+    has_precedence: bool = False
     trail: tuple[str, ...] = ()
     trace: str | None = None
 
@@ -43,6 +44,7 @@ class Claimed(Struct, frozen=True, omit_defaults=True):
             detail.has_dependencies,
             detail.has_memos,
             bool(detail.held),
+            holds.has_precedence(detail),
             detail.trail,
             detail.trace,
         )
@@ -170,7 +172,7 @@ def _try_claim(draft: Draft, task_id: str, lease: float) -> TaskRow | None:
 
 
 def _is_taken(draft: Draft, task: TaskRow, path: str) -> bool:
-    if draft.overlapping(Space.LOCK, path):
+    if holds.is_held(draft, path):
         return True
     if path in task.detail.contested and draft.overlapping(Space.TURN, path):
         return True

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from swarmboard.model import paths
 from swarmboard.model.errors import Conflict, LeaseLost, Locked
 from swarmboard.model.results import Status
-from swarmboard.model.rows import Record, Space, TaskRow
+from swarmboard.model.rows import Detail, Record, Space, TaskRow
 from swarmboard.model.values import dumps
 from swarmboard.rules import parking
 from swarmboard.rules.draft import Draft
+
+_BLOCKS_BEFORE_PRECEDENCE = 2
 
 
 def running_task(draft: Draft) -> TaskRow:
@@ -91,6 +93,23 @@ def out_of_turn(key: str, path: str, agent: str) -> Conflict:
         paths=[path],
         out_of_turn=True,
     )
+
+
+def has_precedence(detail: Detail) -> bool:
+    """Whether locks have kept a task from committing so often that new ones wait for its turn."""
+    return detail.blocks >= _BLOCKS_BEFORE_PRECEDENCE
+
+
+def turns_before_locks(draft: Draft, path: str) -> Iterator[Record]:
+    """The turns on a path, of steps with precedence."""
+    for turn in draft.overlapping(Space.TURN, path):
+        if (task := draft.task(turn.data)) and has_precedence(task.detail):
+            yield turn
+
+
+def is_held(draft: Draft, path: str) -> bool:
+    """Whether a new lock on the path has to wait for a holder."""
+    return bool(draft.overlapping(Space.LOCK, path)) or any(turns_before_locks(draft, path))
 
 
 def tickets_before(

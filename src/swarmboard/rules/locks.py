@@ -61,6 +61,18 @@ class Acquire(Command[int]):
             for lock in draft.overlapping(Space.LOCK, path):
                 if not holds.is_callers(draft, lock):
                     return holds.locked(path, lock)
+        for path in self.paths:
+            for turn in holds.turns_before_locks(draft, path):
+                # The step may be waiting for this caller: its own code, or another holder.
+                is_own_code = self.by.claim is None and turn.agent == self.by.agent
+                if not (is_own_code or self._holds_others(draft)):
+                    return Locked(
+                        f"{path!r} cannot be locked yet: it is the turn of task {turn.data!r}, "
+                        "which locks have blocked before. Wait for its step to end.",
+                        key=path,
+                        path=turn.key,
+                        agent=turn.agent,
+                    )
         for path, ticket in self._tickets_ahead(draft):
             if not self._holds_others(draft) or _is_next(draft, ticket):
                 task = ticket.data.get("task")
@@ -79,14 +91,18 @@ class Acquire(Command[int]):
         if self.by.task is not None:
             place = min(place, tickets.place_in(waiting, parking.ticket_of(self.by.task)))
         yield from holds.tickets_before(waiting, "lock", self.paths, place)
-        # No worker may come for a woken task, so only a caller who can wait gives way to it.
-        if self.ticket is not None:
-            yield from holds.tickets_before(waiting, "task", self.paths, place)
+        # No worker may come for a woken task, so a caller who cannot wait may overtake it once.
+        for path, ticket in holds.tickets_before(waiting, "task", self.paths, place):
+            if self.ticket is not None or ticket.data.get("overtaken"):
+                yield path, ticket
 
     def _holds_others(self, draft: Draft) -> bool:
         if self.nested or self.by.locks:
             return True
-        return self.by.claim is not None and bool(holds.running_task(draft).detail.held)
+        if self.by.claim is None:
+            return False
+        detail = holds.running_task(draft).detail
+        return bool(detail.held) or holds.has_precedence(detail)
 
     def answer(self, decided: int, landed: Landed) -> int:
         return landed.revision(decided)
@@ -98,7 +114,7 @@ class Acquire(Command[int]):
 def _is_next(draft: Draft, ticket: Record) -> bool:
     """Whether nothing holds a waiter up, so that giving way to it cannot be a deadlock."""
     wanted, waiting = ticket.data["paths"], draft.table(Space.TICKET).values()
-    if any(draft.overlapping(Space.LOCK, path) for path in wanted):
+    if any(holds.is_held(draft, path) for path in wanted):
         return False
     return not any(holds.tickets_before(waiting, "lock", wanted, holds.place_of(ticket)))
 

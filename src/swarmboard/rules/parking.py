@@ -42,7 +42,8 @@ def park(draft: Draft, task: TaskRow, path: str) -> None:
     )
     draft.put_quietly(Space.STAMP, _STAMP, "null")
     since = task.detail.parked_since or draft.source.head().now
-    detail = replace(task.detail, parked_on=path, parked_since=since)
+    overtaken = task.detail.parked_since is not None
+    detail = replace(task.detail, parked_on=path, parked_since=since, overtaken=overtaken)
     draft.put_task(replace(task, gate=Gate.PARKED, expires=after(_RECHECK_SECONDS), detail=detail))
 
 
@@ -79,7 +80,13 @@ def _wake_first(draft: Draft, path: str, kind: str) -> bool:
         if task and task.status is Status.PENDING and task.detail.parked_on == path:
             detail = replace(task.detail, parked_on=None)
             draft.put_task(replace(task, gate=Gate.RULED, expires=None, detail=detail))
-            ticket = {"for": "task", "paths": [path], "task": task.id, "since": detail.parked_since}
+            ticket = {
+                "for": "task",
+                "paths": [path],
+                "task": task.id,
+                "since": detail.parked_since,
+                "overtaken": detail.overtaken,
+            }
             draft.put_quietly(
                 Space.TICKET, ticket_of(task.id), dumps(ticket), after(_HEAD_START_SECONDS)
             )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
+from swarmboard.client import holding
 from swarmboard.client.aio.history import AsyncHistoryMethods
 from swarmboard.client.aio.log import AsyncLogMethods
 from swarmboard.client.aio.state import AsyncStateMethods
@@ -13,7 +14,6 @@ from swarmboard.client.aio.streams import AsyncStreamMethods
 from swarmboard.client.aio.tasks import AsyncTaskMethods
 from swarmboard.client.aio.waiting import async_acquire
 from swarmboard.client.deadline import Deadline
-from swarmboard.client.handle import holding
 from swarmboard.client.twins import async_off_loop, opening
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.leases import Renew
@@ -73,7 +73,7 @@ class AsyncBoard(
     ) -> "AsyncHeldLock":
         """Lock one or more paths, all or none. Raises `Locked` after `wait`; None has no end."""
         seconds = check_seconds(lease, "lease", positive=True)
-        request = Acquire(self._caller, path, seconds, nested=holding.get(), reason=reason)  # type: ignore[arg-type]
+        request = Acquire(self._caller, path, seconds, nested=holding.anything(), reason=reason)  # type: ignore[arg-type]
         token = await async_acquire(self._backend, request, Deadline(wait, "wait"))
         return AsyncHeldLock(self._backend, self._caller, token, seconds)
 
@@ -103,8 +103,7 @@ class AsyncHeldLock(AsyncBoard):
         #: Rises with each grant, so an outside system can refuse an older holder.
         self.token = token
         self._lease = backend.keeper.keep("lock", str(token), lease)
-        self._was_holding = holding.get()
-        holding.set(True)
+        holding.note(self._lease)
 
     @property
     def lost(self) -> bool:
@@ -121,5 +120,4 @@ class AsyncHeldLock(AsyncBoard):
     def detach(self) -> int:
         """Stop renewing the lease and keep the lock. Returns the token that resumes it."""
         self._backend.keeper.end(self._lease)
-        holding.set(self._was_holding)
         return self.token

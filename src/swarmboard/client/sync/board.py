@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
+from swarmboard.client import holding
 from swarmboard.client.deadline import Deadline
-from swarmboard.client.handle import holding
 from swarmboard.client.sync.history import HistoryMethods
 from swarmboard.client.sync.log import LogMethods
 from swarmboard.client.sync.state import StateMethods
@@ -71,7 +71,7 @@ class Board(StateMethods, StreamMethods, TaskMethods, LogMethods, HistoryMethods
     ) -> "HeldLock":
         """Lock one or more paths, all or none. Raises `Locked` after `wait`; None has no end."""
         seconds = check_seconds(lease, "lease", positive=True)
-        request = Acquire(self._caller, path, seconds, nested=holding.get(), reason=reason)  # type: ignore[arg-type]
+        request = Acquire(self._caller, path, seconds, nested=holding.anything(), reason=reason)  # type: ignore[arg-type]
         token = acquire(self._backend, request, Deadline(wait, "wait"))
         return HeldLock(self._backend, self._caller, token, seconds)
 
@@ -100,8 +100,7 @@ class HeldLock(Board):
         #: Rises with each grant, so an outside system can refuse an older holder.
         self.token = token
         self._lease = backend.keeper.keep("lock", str(token), lease)
-        self._was_holding = holding.get()
-        holding.set(True)
+        holding.note(self._lease)
 
     @property
     def lost(self) -> bool:
@@ -118,5 +117,4 @@ class HeldLock(Board):
     def detach(self) -> int:
         """Stop renewing the lease and keep the lock. Returns the token that resumes it."""
         self._backend.keeper.end(self._lease)
-        holding.set(self._was_holding)
         return self.token
