@@ -1,8 +1,8 @@
 """The demo from start to end: post the plan, follow the log, kill a worker, show the result."""
 
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,11 +35,13 @@ def run_demo(
     pace: float = 0,
     board: str | None = None,
     console: Console | None = None,
+    viewer: Callable[[str, Board], AbstractContextManager[object]] | None = None,
 ) -> Document:
     """Review a folder with `workers` processes, and return the entries that they left.
 
     It works on a new board, named `board` if given, and without `url` in a temporary database.
     Each scan and review takes `pace` seconds longer, as a model call would.
+    `viewer(database, board)` is entered before the work starts, and left while the board is open.
     """
     console = console or Console(markup=False, emoji=False, highlight=False)
     folder = (folder or OWN_SOURCE).resolve()
@@ -56,6 +58,8 @@ def run_demo(
         shared = stack.enter_context(connect(database, board=name, agent="demo"))
         if shared.revision():
             raise Invalid(f"The demo needs a new board, and {name!r} is in use.")
+        if viewer is not None:
+            stack.enter_context(viewer(database, shared))
         console.print(f"{workers} worker processes review {shown(str(folder))}", markup=False)
         with Crew(database, name, folder, pace) as crew:
             taken_over = _supervise(shared, crew, workers, console)

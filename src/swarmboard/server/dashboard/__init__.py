@@ -5,7 +5,7 @@ from pathlib import Path
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
 from swarmboard.server.dashboard.reads import answer
@@ -41,12 +41,12 @@ def mount(app: Starlette) -> None:
         if file.suffix in _MEDIA_TYPES
     }
 
-    async def static(request: Request) -> Response:
+    def static(request: Request) -> Response:
         request.scope["swarmboard.operation"] = "dashboard"
         file = files.get(request.path_params.get("name", "index.html"))
         if file is None:
             raise HTTPException(404)
-        return FileResponse(file, headers=_HEADERS, media_type=_MEDIA_TYPES[file.suffix])
+        return Response(file.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[file.suffix])
 
     app.state.tallies = Tallies()
     app.router.routes += [

@@ -81,6 +81,8 @@ export function decode(text) {
 export function encode(fields) {
   const members = Object.entries(fields)
     .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `"${name}":${value instanceof Json ? value.text : JSON.stringify(value)}`);
+    .map(
+      ([name, value]) => `"${name}":${value instanceof Json ? value.text : JSON.stringify(value)}`,
+    );
   return `{${members.join(",")}}`;
 }

@@ -84,4 +84,8 @@ export function useLive(load, inputs = [], { paused = false } = {}) {
 }
 
 export const useRead = (route, parameters = {}, options = {}) =>
-  useLive(() => read(route, parameters, options.parse), [route, JSON.stringify(parameters)], options);
+  useLive(
+    () => read(route, parameters, options.parse),
+    [route, JSON.stringify(parameters)],
+    options,
+  );

@@ -51,9 +51,11 @@ function Sidebar({ screen }) {
   return html`<aside class="sidebar">
     <div class="brand"><img src="static/logo.svg" alt="" /><strong>Swarmboard</strong></div>
     <div class="board">
-      ${may("admin")
-        ? html`<${BoardPicker} name=${board} />`
-        : html`<span class="board-name">${board}</span>`}
+      ${
+        may("admin")
+          ? html`<${BoardPicker} name=${board} />`
+          : html`<span class="board-name">${board}</span>`
+      }
     </div>
     <nav aria-label="Screens">${[...SCREENS.keys()].map(item)}</nav>
     <footer>

@@ -82,7 +82,9 @@ export const Problem = ({ error }) =>
 /** What `draw` makes of a live read's data, once there is some. */
 export function loaded(state, draw) {
   if (state.error) return html`<${Problem} error=${state.error} />`;
-  return "data" in state ? draw(state.data) : html`<p class="loading" aria-busy="true">Loading…</p>`;
+  return "data" in state
+    ? draw(state.data)
+    : html`<p class="loading" aria-busy="true">Loading…</p>`;
 }
 
 /** A field for a parameter of the address. Live updates leave what is being typed alone. */
@@ -106,8 +108,8 @@ export const Pager = ({ name, current, next, labels: [first, onward] }) =>
   </footer>`;
 
 /** Parts of a whole, each `[tone, amount]`, in a bar that stands for `total`. */
-export const Bar = ({ parts, total }) =>
-  html`<span class="bar" aria-hidden="true">
+export const Bar = ({ parts, total, label }) =>
+  html`<span class="bar" role=${label && "img"} aria-label=${label}>
     ${parts.map(
       ([tone, amount]) =>
         amount > 0 && html`<i class=${tone} style=${{ width: `${(100 * amount) / total}%` }} />`,

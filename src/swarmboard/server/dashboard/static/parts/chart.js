@@ -10,7 +10,8 @@ const WHOLE_NUMBERS = [1, 10, 100, 1000].flatMap((scale) => [scale, 2 * scale, 5
 function timeLabel(seconds, step) {
   const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
   const day = { month: "short", day: "numeric" };
-  const format = step >= 3600 ? { ...day, ...clock } : step < 5 ? { ...clock, second: "2-digit" } : clock;
+  const format =
+    step >= 3600 ? { ...day, ...clock } : step < 5 ? { ...clock, second: "2-digit" } : clock;
   return new Date(seconds * 1000).toLocaleString("en", format);
 }
 
@@ -44,7 +45,12 @@ function options(figure, onHover) {
       },
       { ...axis, size: 36, incrs: WHOLE_NUMBERS, grid: { stroke: style.borderColor, width: 1 } },
     ],
-    series: [{}, ...colours.reverse().map((fill) => ({ fill, width: 0, paths: bars, points: { show: false } }))],
+    series: [
+      {},
+      ...colours
+        .reverse()
+        .map((fill) => ({ fill, width: 0, paths: bars, points: { show: false } })),
+    ],
   };
 }
 

@@ -17,7 +17,8 @@ export const inform = (title, body) => confirm(title, body, null);
 export function announce(text, tone = "good") {
   const shown = { text, tone };
   toast.set(shown);
-  if (tone !== "bad") setTimeout(() => toast.get() === shown && toast.set(null), TOAST_MILLISECONDS);
+  if (tone !== "bad")
+    setTimeout(() => toast.get() === shown && toast.set(null), TOAST_MILLISECONDS);
 }
 
 /** Say that a write has landed, and show its effect at once. */
@@ -53,11 +54,13 @@ export function Dialogs() {
   return html`
     ${asked && html`<${Dialog} key=${asked.resolve} ...${asked} />`}
     <div class="toasts" aria-live="polite">
-      ${said &&
-      html`<div class="toast">
+      ${
+        said &&
+        html`<div class="toast">
         <span class="dot ${said.tone}">${said.text}</span>
         <button class="plain" aria-label="Dismiss" onClick=${() => toast.set(null)}>×</button>
-      </div>`}
+      </div>`
+      }
     </div>
   `;
 }

@@ -19,6 +19,13 @@ const TONES = {
   "lock.broken": "bad",
 };
 
+const PREPOSITIONS = {
+  "task.posted": "as ",
+  "task.handed_off": "to ",
+  "task.conflict": "on ",
+  "task.blocked": "on ",
+};
+
 export const toneOf = (type) => TONES[type] ?? "idle";
 export const nameOf = (type) => type.replace("task.", "").replace(/[._]/, " ");
 
@@ -38,7 +45,7 @@ const row = (event) =>
     <span class="dot ${toneOf(event.type)}">${nameOf(event.type)}</span>
     <span class="clip">
       ${Subject(event)} ${event.reason && html`<span class="reason">${event.reason}</span>`}
-      ${" "}<span class="preview">${event.preview}</span>
+      ${" "}<span class="preview">${event.preview && [PREPOSITIONS[event.type], event.preview]}</span>
     </span>
     <${Agent} name=${event.agent} />
   </li>`;

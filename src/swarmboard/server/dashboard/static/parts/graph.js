@@ -4,12 +4,21 @@ import { html, useLayoutEffect, useMemo, useRef } from "../vendor/preact.js";
 
 const LABEL_LETTERS = 26;
 const LETTER_WIDTH = 6.2;
+// A graph shrinks this far to fit its frame, and then scrolls.
+const LEAST_ZOOM = 0.75;
 
 const cut = (text) => (text.length > LABEL_LETTERS ? `${text.slice(0, LABEL_LETTERS - 1)}…` : text);
 
 function arrange(nodes, edges, direction, [width, height]) {
   const graph = new Layout({ multigraph: true });
-  graph.setGraph({ rankdir: direction, nodesep: 14, ranksep: 44, marginx: 20, marginy: 20 });
+  graph.setGraph({
+    rankdir: direction,
+    nodesep: 14,
+    edgesep: 8,
+    ranksep: 44,
+    marginx: 16,
+    marginy: 20,
+  });
   // Numbers, as the layout keeps names in plain objects, where "constructor" is taken.
   const places = new Map(nodes.map((node, n) => [node.id, `n${n}`]));
   for (const place of places.values()) graph.setNode(place, { width, height });
@@ -19,7 +28,11 @@ function arrange(nodes, edges, direction, [width, height]) {
     return route;
   });
   layout(graph);
-  return { ...graph.graph(), boxes: [...places.values()].map((place) => graph.node(place)), routes };
+  return {
+    ...graph.graph(),
+    boxes: [...places.values()].map((place) => graph.node(place)),
+    routes,
+  };
 }
 
 /** Through the first and last point, with the corners between rounded off. */
@@ -35,12 +48,23 @@ function curve([first, ...rest]) {
 /** Nodes are `{id, href, tone, content}`, and edges `{from, to, label, dashed}`. */
 export function Graph({ nodes, edges, current, direction, size }) {
   const shape = JSON.stringify([nodes.map((node) => node.id), edges]);
-  const { width, height, boxes, routes } = useMemo(() => arrange(nodes, edges, direction, size), [shape]);
+  const { width, height, boxes, routes } = useMemo(
+    () => arrange(nodes, edges, direction, size),
+    [shape],
+  );
   const frame = useRef();
+  const zoom = () => Math.max(LEAST_ZOOM, Math.min(1, (frame.current.clientWidth - 2) / width));
+  useLayoutEffect(() => {
+    const fit = () => (frame.current.firstElementChild.style.zoom = zoom());
+    fit();
+    addEventListener("resize", fit);
+    return () => removeEventListener("resize", fit);
+  }, [width]);
   useLayoutEffect(() => {
     const box = boxes[nodes.findIndex((node) => node.id === current)];
     const { clientWidth, clientHeight } = frame.current;
-    if (box) frame.current.scrollTo(box.x - clientWidth / 2, box.y - clientHeight / 2);
+    if (box)
+      frame.current.scrollTo(box.x * zoom() - clientWidth / 2, box.y * zoom() - clientHeight / 2);
   }, [current]);
 
   const drawEdge = ({ dashed }, n) =>

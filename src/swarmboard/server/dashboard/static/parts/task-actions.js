@@ -28,10 +28,12 @@ export const CANCEL = {
 /** The error that stopped it, if any. A task that came back with its dependency needs no retry. */
 async function apply(action, id, fields) {
   try {
-    await write(action.operation, { id, ...fields });
+    const { status } = await write(action.operation, { id, ...fields });
+    if (action === CANCEL && status !== "CANCELLED")
+      return new Error(`${id} had already finished.`);
   } catch (error) {
     const task = await read("v1/task", { id }).catch(() => null);
-    if (!task || action.appliesTo(task)) return error;
+    if (action === CANCEL || !task || action.appliesTo(task)) return error;
   }
 }
 

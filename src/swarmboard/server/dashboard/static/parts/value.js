@@ -10,7 +10,8 @@ const DIFF_MILLISECONDS = 200;
 const TOKENS = /("(?:[^"\\]|\\.)*"?:?|-?\d[\d.eE+-]*|true|false|null)/;
 
 function coloured(text) {
-  const kindOf = (token) => (token[0] !== '"' ? "atom" : token.endsWith('":') ? "member" : "string");
+  const kindOf = (token) =>
+    token[0] !== '"' ? "atom" : token.endsWith('":') ? "member" : "string";
   const paint = (token, n) => (n % 2 ? html`<span class=${kindOf(token)}>${token}</span>` : token);
   return text.split(TOKENS).map(paint);
 }
@@ -24,17 +25,23 @@ export function Value({ json }) {
     const [start, rest] = [text.slice(0, FIRST_CHARACTERS), text.slice(FIRST_CHARACTERS)];
     return html`
       <pre class="value" tabindex="0">${isProse ? start : coloured(start)}${isWhole && rest}</pre>
-      ${rest && !isWhole &&
-      html`<button class="more" onClick=${() => setWhole(true)}>
+      ${
+        rest &&
+        !isWhole &&
+        html`<button class="more" onClick=${() => setWhole(true)}>
         Show ${count(rest.length)} more characters
-      </button>`}
+      </button>`
+      }
     `;
   }, [json.text, isWhole]);
 }
 
 /** A line break inside a string starts a line too, so that stored code is compared by line. */
 const linesOf = (json) =>
-  json?.pretty().replace(/\\./g, (pair) => (pair === "\\n" ? "\\n\n" : pair)).split("\n") ?? [];
+  json
+    ?.pretty()
+    .replace(/\\./g, (pair) => (pair === "\\n" ? "\\n\n" : pair))
+    .split("\n") ?? [];
 
 /** The two lines, with the words that differ marked. */
 function marked(old, now) {
@@ -57,7 +64,12 @@ function rowsOf(before, after) {
   ];
   return runs.flatMap(({ added, removed, value: lines }, n) => {
     const next = runs[n + 1];
-    if (removed && next?.added && next.value.length === lines.length && lines.length < FIRST_LINES) {
+    if (
+      removed &&
+      next?.added &&
+      next.value.length === lines.length &&
+      lines.length < FIRST_LINES
+    ) {
       lines.forEach((line, i) => ([lines[i], next.value[i]] = marked(line, next.value[i])));
     }
     const rows = lines.map((line) => [added ? "added" : removed ? "removed" : "same", line]);
@@ -83,10 +95,12 @@ export function Diff({ before, after }) {
     };
     return html`
       <div class="diff" tabindex="0">${shown.map(draw)}</div>
-      ${shown.length < rows.length &&
-      html`<button class="more" onClick=${() => setWhole(true)}>
+      ${
+        shown.length < rows.length &&
+        html`<button class="more" onClick=${() => setWhole(true)}>
         Show ${plural(rows.length - shown.length, "more line")}
-      </button>`}
+      </button>`
+      }
     `;
   }, [before?.text, after?.text, isWhole]);
 }

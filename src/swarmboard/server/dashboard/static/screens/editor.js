@@ -26,7 +26,11 @@ export function Editor({ name, latest, onClose }) {
       await done(`Saved ${key}.`);
       onClose(key);
     } catch (refusal) {
-      setError(refusal instanceof SyntaxError ? new Error(`This is not JSON. ${refusal.message}`) : refusal);
+      setError(
+        refusal instanceof SyntaxError
+          ? new Error(`This is not JSON. ${refusal.message}`)
+          : refusal,
+      );
     } finally {
       setSaving(false);
     }
@@ -46,12 +50,15 @@ export function Editor({ name, latest, onClose }) {
       />
     </label>
     <label>Reason<input name="reason" placeholder="Kept in the log with the change" /></label>
-    ${latest?.version !== base?.version && !isSaving &&
-    html`<div class="notice warn">
+    ${
+      latest?.version !== base?.version &&
+      !isSaving &&
+      html`<div class="notice warn">
       <p>${latest ? `${latest.agent} has changed this entry` : "This entry was deleted"} since you began.</p>
       <${Diff} before=${base?.value} after=${latest?.value} />
       <button type="button" onClick=${rebase}>Let my edit replace that change</button>
-    </div>`}
+    </div>`
+    }
     <${Problem} error=${error} />
     <div class="actions">
       <button class="primary" disabled=${isSaving}>Save</button>

@@ -26,7 +26,11 @@ function History({ name, at }) {
   const change = (event, earlier) => {
     const isDelete = event.type === "delete";
     const isFirst = !earlier && session.get().floor === 0;
-    const verb = isDelete ? "Deleted" : isFirst || earlier?.type === "delete" ? "Created" : "Written";
+    const verb = isDelete
+      ? "Deleted"
+      : isFirst || earlier?.type === "delete"
+        ? "Created"
+        : "Written";
     return html`<li key=${event.cursor} class=${isDelete ? "bad" : "accent"}>
       <header>
         <strong>${verb}</strong>
@@ -46,8 +50,10 @@ function History({ name, at }) {
         ? html`<ol class="timeline">
               ${events.slice(0, length).map((event, n) => change(event, events[n + 1]))}
             </ol>
-            ${events.length > length &&
-            html`<button class="more" onClick=${() => setLength(length + PAGE)}>Show earlier changes</button>`}`
+            ${
+              events.length > length &&
+              html`<button class="more" onClick=${() => setLength(length + PAGE)}>Show earlier changes</button>`
+            }`
         : html`<${Empty} title="No history">The log has no write of this key.<//>`,
     )}
   <//>`;
@@ -57,11 +63,15 @@ export function Entry({ name, at, mayEdit }) {
   const found = useRead("v1/get", { key: name, at });
   const [isEditing, setEditing] = useState(false);
   const entry = found.data;
-  const actions = entry && html`
+  const actions =
+    entry &&
+    html`
     <a class="button" href=${link("why", { key: name, at })}>Why?</a>
-    ${mayEdit &&
-    html`<button onClick=${() => setEditing(true)}>Edit</button>
-      <button class="danger" onClick=${() => remove(entry)}>Delete</button>`}
+    ${
+      mayEdit &&
+      html`<button onClick=${() => setEditing(true)}>Edit</button>
+      <button class="danger" onClick=${() => remove(entry)}>Delete</button>`
+    }
   `;
   const value = () =>
     entry
@@ -77,9 +87,11 @@ export function Entry({ name, at, mayEdit }) {
   return html`
     <section class="card" aria-label="Value">
       <header><h2 class="name">${name}</h2><div class="actions">${!isEditing && actions}</div></header>
-      ${isEditing && mayEdit
-        ? html`<${Editor} name=${name} latest=${entry} onClose=${() => setEditing(false)} />`
-        : loaded(found, value)}
+      ${
+        isEditing && mayEdit
+          ? html`<${Editor} name=${name} latest=${entry} onClose=${() => setEditing(false)} />`
+          : loaded(found, value)
+      }
     </section>
     ${!found.error && html`<${History} name=${name} at=${at} />`}
   `;

@@ -33,8 +33,10 @@ const row = (lock) =>
     <td class="wide">${lock.task && html`<${TaskLink} id=${lock.task} />`}</td>
     <td class="wide number"><${Ago} time=${lock.since} /></td>
     <td class="number">${lock.expires && html`<${TimeLeft} expires=${lock.expires} />`}</td>
-    ${may("manage") &&
-    html`<td><button class="danger" onClick=${() => breakLock(lock).catch(failed)}>Break</button></td>`}
+    ${
+      may("manage") &&
+      html`<td><button class="danger" onClick=${() => breakLock(lock).catch(failed)}>Break</button></td>`
+    }
   </tr>`;
 
 const table = (locks) =>

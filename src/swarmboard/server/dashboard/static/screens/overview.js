@@ -1,8 +1,22 @@
 // The board at a glance, with what needs attention first.
 import { may, useRead } from "../live.js";
 import {
-  Ago, Bar, Card, count, duration, Empty, Filter, Heading, KeyLink, loaded, plural, shortId,
-  STATUSES, statusName, sum, TONES,
+  Ago,
+  Bar,
+  Card,
+  count,
+  duration,
+  Empty,
+  Filter,
+  Heading,
+  KeyLink,
+  loaded,
+  plural,
+  shortId,
+  STATUSES,
+  statusName,
+  sum,
+  TONES,
 } from "../parts/basics.js";
 import { Chart } from "../parts/chart.js";
 import { Feed } from "../parts/feed.js";
@@ -54,14 +68,18 @@ function Attention({ counts, workers }) {
       ...failed.map(({ id, error, updated }) =>
         item("bad", "Failed", link("tasks", { id }), shortId(id), error, updated),
       ),
-      ...questions.data.slice(0, MOST_OF_EACH).map(({ task, question, time }) =>
-        item("wait", "Question", link("questions"), shortId(task), question, time),
-      ),
-      ...kindsIn(counts).filter(isUnserved).map((kind) => {
-        const filter = { status: "PENDING", kind };
-        const detail = `${plural(tally(counts, filter), "pending task")}, and no swarm serves this kind`;
-        return item("warn", "Unserved", link("tasks", filter), kind, detail);
-      }),
+      ...questions.data
+        .slice(0, MOST_OF_EACH)
+        .map(({ task, question, time }) =>
+          item("wait", "Question", link("questions"), shortId(task), question, time),
+        ),
+      ...kindsIn(counts)
+        .filter(isUnserved)
+        .map((kind) => {
+          const filter = { status: "PENDING", kind };
+          const detail = `${plural(tally(counts, filter), "pending task")}, and no swarm serves this kind`;
+          return item("warn", "Unserved", link("tasks", filter), kind, detail);
+        }),
     ];
     return items.length
       ? html`<ul class="attention">${items}</ul>`
@@ -78,7 +96,8 @@ function Attention({ counts, workers }) {
 
 function Charts({ activity }) {
   const chart = (title, ...lines) => {
-    const scale = activity.data && html`<span class="faint">per ${duration(activity.data.step * 1000)}</span>`;
+    const scale =
+      activity.data && html`<span class="faint">per ${duration(activity.data.step * 1000)}</span>`;
     return html`<${Card} title=${title} aside=${scale}>
       ${loaded(activity, ({ start, step, series }) => {
         const drawn = lines.map(([label, tone, name]) => ({ label, tone, values: series[name] }));
@@ -97,6 +116,12 @@ function Charts({ activity }) {
   </div>`;
 }
 
+const largestFirst = (counts) =>
+  kindsIn(counts)
+    .map((kind) => [kind, tally(counts, { kind })])
+    .sort(([, one], [, other]) => other - one)
+    .map(([kind]) => kind);
+
 function Kinds({ counts }) {
   const row = (kind) => {
     const parts = STATUSES.map((status) => [TONES[status], tally(counts.data, { kind, status })]);
@@ -106,13 +131,13 @@ function Kinds({ counts }) {
     );
     return html`<li title=${words.join(", ")}>
       <a class="name clip" href=${link("tasks", { kind })}>${kind}</a>
-      <${Bar} parts=${parts} total=${total} /><b>${count(total)}</b>
+      <${Bar} parts=${parts} total=${total} label=${words.join(", ")} /><b>${count(total)}</b>
     </li>`;
   };
   return html`<${Card} title="Tasks by kind">
     ${loaded(counts, (data) =>
       data.length
-        ? html`<ul class="meters">${kindsIn(data).map(row)}</ul>`
+        ? html`<ul class="meters">${largestFirst(data).map(row)}</ul>`
         : html`<${Empty} title="No tasks yet" code='board.post("scan")' />`,
     )}
   <//>`;
@@ -136,7 +161,7 @@ function Workers({ workers }) {
   const row = ({ id, agent, host, pid, kinds, since }) =>
     html`<li key=${id}>
       <span class="dot good" title="Process ${pid} on ${host}"><span class="clip">${agent}</span></span>
-      <${Ago} time=${since} />
+      <span class="faint">started <${Ago} time=${since} /></span>
       <span class="tags">
         ${Object.entries(kinds).map(
           ([kind, slots]) => html`<a href=${link("tasks", { kind })}>${kind} ×${slots}</a>`,
@@ -152,11 +177,14 @@ function Workers({ workers }) {
   <//>`;
 }
 
+const grouped = (number) => number.replace(/\d+/, (whole) => count(BigInt(whole)));
+
 function Budgets({ path }) {
   const page = useRead("v1/scan", { path, limit: 12 });
   // A token need not cover the path.
   const budgets = page.error?.code === "denied" ? { data: { entries: [] } } : page;
-  const row = ({ key, value }) => html`<li><${KeyLink} name=${key} /><b>${value.text}</b></li>`;
+  const row = ({ key, value }) =>
+    html`<li><${KeyLink} name=${key} /><b>${grouped(value.text)}</b></li>`;
   const field = html`<${Filter} name="budgets" label="Path of the budgets" value=${path} type="text" />`;
   return html`<${Card} title="Budgets" aside=${field}>
     ${loaded(budgets, ({ entries }) => {

@@ -11,9 +11,13 @@ const PAGE = 25;
 
 /** `[label, answer]` for each answer that the schema allows, if it lists them. */
 function choicesOf(schema) {
-  if (schema.get("enum")) return schema.get("enum").items.map((each) => [each.string ?? each.text, each]);
+  if (schema.get("enum"))
+    return schema.get("enum").items.map((each) => [each.string ?? each.text, each]);
   if (schema.get("type")?.string !== "boolean") return null;
-  return [["Yes", new Json("true")], ["No", new Json("false")]];
+  return [
+    ["Yes", new Json("true")],
+    ["No", new Json("false")],
+  ];
 }
 
 function Answer({ question: { id, schema } }) {
@@ -38,11 +42,13 @@ function Answer({ question: { id, schema } }) {
     html`<button type="button" data-row onClick=${() => send(() => answer)}>${label}</button>`;
 
   return html`<form class="form" onSubmit=${submit}>
-    ${!choices &&
-    html`<label>
+    ${
+      !choices &&
+      html`<label>
       ${isText ? "Your answer" : "Your answer, as JSON"}
       <textarea name="answer" rows="2" spellcheck=${isText} />
-    </label>`}
+    </label>`
+    }
     ${!choices && !isText && html`<details><summary>Schema</summary><${Value} json=${schema} /></details>`}
     <${Problem} error=${error} />
     <div class="actions">${choices?.map(choice) ?? html`<button class="primary">Answer</button>`}</div>
@@ -68,8 +74,10 @@ export function Questions() {
   </div>`;
   const draw = (questions) => html`
     ${questions.slice(0, length).map((each) => html`<${Question} key=${each.id} question=${each} />`)}
-    ${questions.length > length &&
-    html`<button onClick=${() => setLength(length + PAGE)}>Show more of ${count(questions.length)}</button>`}
+    ${
+      questions.length > length &&
+      html`<button onClick=${() => setLength(length + PAGE)}>Show more of ${count(questions.length)}</button>`
+    }
   `;
   return html`
     <${Heading} title="Questions" about="Each task waits for its answer, and holds no worker." />

@@ -83,9 +83,10 @@ export function State({ params: { path, key, at } }) {
     setAdding(false);
     if (name) go(linkWith({ key: name }));
   };
-  const empty = path || at
-    ? html`<${Empty} title="No keys here">There are none under this path at this revision.<//>`
-    : html`<${Empty} title="No entries yet" code='board.put("plan", {}, version=0)' />`;
+  const empty =
+    path || at
+      ? html`<${Empty} title="No keys here">There are none under this path at this revision.<//>`
+      : html`<${Empty} title="No entries yet" code='board.put("plan", {}, version=0)' />`;
   const detail = key
     ? html`<${Entry} key=${key} name=${key} at=${at} mayEdit=${mayEdit} />`
     : html`<div class="card">
@@ -101,9 +102,11 @@ export function State({ params: { path, key, at } }) {
         <ul class="tree"><${Level} key=${path} path=${path} at=${at} selected=${key} empty=${empty} /></ul>
       <//>
       <div class="stack">
-        ${isAdding && mayEdit
-          ? html`<${Card} title="New entry"><${Editor} onClose=${added} /><//>`
-          : detail}
+        ${
+          isAdding && mayEdit
+            ? html`<${Card} title="New entry"><${Editor} onClose=${added} /><//>`
+            : detail
+        }
       </div>
     </div>
   `;

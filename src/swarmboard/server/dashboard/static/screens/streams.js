@@ -1,6 +1,16 @@
 // Streams, shown as conversations.
 import { useRead } from "../live.js";
-import { Byline, Card, count, Empty, Filter, Heading, loaded, Pager, plural } from "../parts/basics.js";
+import {
+  Byline,
+  Card,
+  count,
+  Empty,
+  Filter,
+  Heading,
+  loaded,
+  Pager,
+  plural,
+} from "../parts/basics.js";
 import { Value } from "../parts/value.js";
 import { linkWith } from "../route.js";
 import { html, useLayoutEffect, useRef } from "../vendor/preact.js";
@@ -85,13 +95,16 @@ export function Streams({ params: { path, after, name, until, raw } }) {
     <${Heading} title="Streams" about="Conversations, and other lists that only grow." />
     <div class="browser">
       <${Card} title="Streams" aside=${filter}>${loaded(page, list)}<//>
-      ${shown
-        ? html`<${Conversation} key=${shown} name=${shown} until=${until} isRaw=${Boolean(raw)} />`
-        : page.data && html`<div class="card">
+      ${
+        shown
+          ? html`<${Conversation} key=${shown} name=${shown} until=${until} isRaw=${Boolean(raw)} />`
+          : page.data &&
+            html`<div class="card">
             <${Empty} icon="streams" title="Nothing to read" code='board.append("chat/1", [{"role": "user", "content": "Hi"}])'>
               Messages appear here as agents append them.
             <//>
-          </div>`}
+          </div>`
+      }
     </div>
   `;
 }

@@ -1,8 +1,21 @@
 // One task: what it is, all that happened to it, and the tasks around it.
 import { may, useRead } from "../live.js";
 import {
-  Agent, Ago, Byline, Card, count, duration, Empty, Heading, KeyLink, loaded, shortId, Status,
-  statusName, TaskLink, TONES,
+  Agent,
+  Ago,
+  Byline,
+  Card,
+  count,
+  duration,
+  Empty,
+  Heading,
+  KeyLink,
+  loaded,
+  shortId,
+  Status,
+  statusName,
+  TaskLink,
+  TONES,
 } from "../parts/basics.js";
 import { nameOf, toneOf } from "../parts/feed.js";
 import { Graph } from "../parts/graph.js";
@@ -13,7 +26,8 @@ import { html, useState } from "../vendor/preact.js";
 import { Question } from "./questions.js";
 
 const PAGE = 100;
-const ENDINGS = /^task\.(completed|handed_off|retrying|failed|conflict|blocked|released|asked|cancelled)$/;
+const ENDINGS =
+  /^task\.(completed|handed_off|retrying|failed|conflict|blocked|released|asked|cancelled)$/;
 
 const valueOf = (json) => json && json.type !== "null" && html`<${Value} json=${json} />`;
 
@@ -25,16 +39,19 @@ function describe({ type, key, value, revision }, context) {
     text("agent") && html` (<${Agent} name=${text("agent")} />)`,
   ];
   const failure = () => html`<p class="error">${text("error")}</p>
-    ${text("traceback") &&
-    html`<details open=${type === "task.failed"}>
+    ${
+      text("traceback") &&
+      html`<details open=${type === "task.failed"}>
       <summary>Traceback</summary><pre class="value" tabindex="0">${text("traceback")}</pre>
-    </details>`}`;
+    </details>`
+    }`;
   switch (type) {
     case "task.posted":
       return [`Posted as ${text("kind")}`];
     case "task.handed_off": {
       const now = value.get("context");
-      const change = now && now.text !== context?.text && html`<${Diff} before=${context} after=${now} />`;
+      const change =
+        now && now.text !== context?.text && html`<${Diff} before=${context} after=${now} />`;
       return [`Handed off to ${text("kind") ?? "another kind"}`, change];
     }
     case "task.completed":
@@ -55,13 +72,18 @@ function describe({ type, key, value, revision }, context) {
       return ["Note", value.string ? html`<p>${value.string}</p>` : valueOf(value)];
     case "once":
     case "effect":
-      return [`${type === "once" ? "Stored" : "Effect"} ${text("name")}`, valueOf(value.get("result"))];
+      return [
+        `${type === "once" ? "Stored" : "Effect"} ${text("name")}`,
+        valueOf(value.get("result")),
+      ];
     case "put":
       return [html`Wrote <${KeyLink} name=${key} at=${revision} />`];
     case "append":
       return [html`Appended to <a class="name" href=${link("streams", { name: key })}>${key}</a>`];
     default:
-      return [[statusName(nameOf(type).toUpperCase()), key !== null && html` <${KeyLink} name=${key} />`]];
+      return [
+        [statusName(nameOf(type).toUpperCase()), key !== null && html` <${KeyLink} name=${key} />`],
+      ];
   }
 }
 
@@ -159,7 +181,8 @@ export function Task({ params: { id } }) {
     const button = (action) =>
       action.appliesTo(task) &&
       html`<button onClick=${() => perform(action, [task])}>${action.label}</button>`;
-    const section = (title, json) => valueOf(json) && html`<${Card} title=${title}>${valueOf(json)}<//>`;
+    const section = (title, json) =>
+      valueOf(json) && html`<${Card} title=${title}>${valueOf(json)}<//>`;
     const title = html`<a class="faint" href=${link("tasks")}>Tasks /</a>
       <span class="name">${id}</span><${Status} status=${task.status} />`;
     return html`

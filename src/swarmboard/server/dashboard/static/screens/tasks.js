@@ -2,7 +2,18 @@
 import { read } from "../api.js";
 import { may, useRead } from "../live.js";
 import {
-  Agent, Ago, count, Empty, Filter, Heading, loaded, Pager, Status, STATUSES, statusName, TaskLink,
+  Agent,
+  Ago,
+  count,
+  Empty,
+  Filter,
+  Heading,
+  loaded,
+  Pager,
+  Status,
+  STATUSES,
+  statusName,
+  TaskLink,
 } from "../parts/basics.js";
 import { failed } from "../parts/dialogs.js";
 import { CANCEL, perform, RETRY } from "../parts/task-actions.js";
@@ -43,8 +54,10 @@ function Selection({ tasks, onClear, onSelectAll }) {
   return html`<div class="selection actions" role="group" aria-label="Selection">
     <strong>${count(tasks.length)} selected</strong>
     ${button(RETRY)}${button(CANCEL)}
-    ${onSelectAll &&
-    html`<button class="plain" onClick=${onSelectAll}>Select all that match, up to ${count(MOST_SELECTED)}</button>`}
+    ${
+      onSelectAll &&
+      html`<button class="plain" onClick=${onSelectAll}>Select all that match, up to ${count(MOST_SELECTED)}</button>`
+    }
     <button class="plain" onClick=${onClear}>Clear</button>
   </div>`;
 }
@@ -99,20 +112,25 @@ export function Tasks({ params: { status, kind, agent, root, after } }) {
   const draw = (found) => {
     const tasks = found.slice(0, PAGE);
     const next = found.length > PAGE && tasks.at(-1).id;
-    const fresh = new Map(tasks.map((task) => [task.id, task]));
-    const chosen = [...selected.values()]
-      .map((task) => fresh.get(task.id) ?? task)
-      .sort((one, other) => Date.parse(other.created) - Date.parse(one.created));
-    const empty = status || kind || agent || root || after
-      ? html`<${Empty} icon="tasks" title="No tasks match"><a href=${link("tasks")}>Clear the filters</a><//>`
-      : html`<${Empty} icon="tasks" title="No tasks yet" code='board.post("scan", {"path": "src"})'>
+    // Those on this page as they are now, and in its order where they were posted together.
+    const onPage = new Set(tasks.map(({ id }) => id));
+    const chosen = [
+      ...tasks.filter(({ id }) => selected.has(id)),
+      ...[...selected.values()].filter(({ id }) => !onPage.has(id)),
+    ].sort((one, other) => Date.parse(other.created) - Date.parse(one.created));
+    const empty =
+      status || kind || agent || root || after
+        ? html`<${Empty} icon="tasks" title="No tasks match"><a href=${link("tasks")}>Clear the filters</a><//>`
+        : html`<${Empty} icon="tasks" title="No tasks yet" code='board.post("scan", {"path": "src"})'>
           Post one, and any agent that serves its kind can claim it.
         <//>`;
     return html`
       ${tasks.length ? html`<${Table} tasks=${tasks} selected=${selected} onSelect=${select} />` : empty}
       <${Pager} name="after" current=${after} next=${next} labels=${["Newest", "Older"]} />
-      ${chosen.length > 0 &&
-      html`<${Selection} tasks=${chosen} onClear=${clear} onSelectAll=${(next || after) && selectAll} />`}
+      ${
+        chosen.length > 0 &&
+        html`<${Selection} tasks=${chosen} onClear=${clear} onSelectAll=${(next || after) && selectAll} />`
+      }
     `;
   };
   return html`

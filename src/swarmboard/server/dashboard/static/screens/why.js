@@ -1,7 +1,16 @@
 // The commits that led to a value.
 import { useRead } from "../live.js";
 import {
-  Byline, Card, count, Empty, Filter, Heading, KeyLink, loaded, shortId, TaskLink,
+  Byline,
+  Card,
+  count,
+  Empty,
+  Filter,
+  Heading,
+  KeyLink,
+  loaded,
+  shortId,
+  TaskLink,
 } from "../parts/basics.js";
 import { Graph } from "../parts/graph.js";
 import { link, linkWith } from "../route.js";
@@ -27,7 +36,8 @@ const MISSING = { compacted: "compacted away", limit: "further back" };
 
 function Subject({ relation, name, revision }) {
   if (OF_TASKS.has(relation)) return html`<${TaskLink} id=${name} />`;
-  if (relation === "stream") return html`<a class="name" href=${link("streams", { name })}>${name}</a>`;
+  if (relation === "stream")
+    return html`<a class="name" href=${link("streams", { name })}>${name}</a>`;
   return html`<${KeyLink} name=${name} at=${revision || null} />`;
 }
 
@@ -45,10 +55,19 @@ function Commit({ origin, outputs }) {
     <div class="commit">
       <${Byline} agent=${origin.agent} task=${origin.task} time=${origin.time} />
       ${origin.reason && html`<p class="reason">${origin.reason}</p>`}
-      ${list("What it did", outputs.map((each) => line(RELATIONS[each.relation][1], each)))}
-      ${list("What it rested on", origin.links.map((each) => line(RELATIONS[each.relation][0].toLowerCase(), each)))}
+      ${list(
+        "What it did",
+        outputs.map((each) => line(RELATIONS[each.relation][1], each)),
+      )}
+      ${list(
+        "What it rested on",
+        origin.links.map((each) => line(RELATIONS[each.relation][0].toLowerCase(), each)),
+      )}
       ${origin.more_links > 0 && html`<p class="faint">And at least ${count(origin.more_links)} more.</p>`}
-      ${list("Its notes", origin.notes.map((note) => html`<li class="preview">${note}</li>`))}
+      ${list(
+        "Its notes",
+        origin.notes.map((note) => html`<li class="preview">${note}</li>`),
+      )}
       ${origin.compacted && html`<p class="faint">Earlier history was compacted away.</p>`}
     </div>
   <//>`;
@@ -60,7 +79,9 @@ function Causes({ name, at, commit, limit }) {
     const links = [last, ...origins.flatMap((origin) => origin.links)];
     const outputsOf = ({ revision }) => {
       const own = links.filter((each) => each.revision === revision);
-      return [...new Map(own.map((each) => [RELATIONS[each.relation][1] + each.name, each])).values()];
+      return [
+        ...new Map(own.map((each) => [RELATIONS[each.relation][1] + each.name, each])).values(),
+      ];
     };
     const nodes = origins.map((origin) => {
       const [output] = outputsOf(origin);
@@ -72,7 +93,7 @@ function Causes({ name, at, commit, limit }) {
         content: html`<span class="spread"><strong class="clip">${origin.agent}</strong>
             <span class="faint">${count(origin.revision)}</span></span>
           <span class="name clip">${deed}</span>
-          <span class="faint clip">${origin.reason ?? (origin.task && `in ${origin.kind ?? "task"} ${shortId(origin.task)}`)}</span>`,
+          <span class="faint clip">${origin.reason ?? (origin.task && `in task ${shortId(origin.task)}`)}</span>`,
       };
     });
     const known = new Set(origins.map((origin) => origin.revision));
@@ -90,10 +111,11 @@ function Causes({ name, at, commit, limit }) {
         })),
     );
     const current = origins.find((origin) => origin.revision === Number(commit)) ?? origins[0];
-    const further = truncated && html`<a href=${linkWith({ limit: 2 * limit })}>Go further back</a>`;
+    const further =
+      truncated && html`<a href=${linkWith({ limit: 2 * limit })}>Go further back</a>`;
     return html`<div class="columns">
       <${Card} title="Causes" aside=${further}>
-        <${Graph} nodes=${nodes} edges=${edges} current=${current?.revision} direction="BT" size=${[216, 70]} />
+        <${Graph} nodes=${nodes} edges=${edges} current=${current?.revision} direction="BT" size=${[200, 70]} />
       <//>
       ${current && html`<${Commit} origin=${current} outputs=${outputsOf(current)} />`}
     </div>`;
@@ -107,12 +129,14 @@ export function Why({ params: { key, at, commit, limit } }) {
       <${Filter} name="key" label="Key" value=${key} resets=${resets} />
       <${Filter} name="at" label="At revision" value=${at} resets=${resets} type="text" inputmode="numeric" />
     <//>
-    ${key
-      ? html`<${Causes} key=${`${at} ${key}`} name=${key} at=${at} commit=${commit} limit=${limit ?? FIRST_LIMIT} />`
-      : html`<div class="card">
+    ${
+      key
+        ? html`<${Causes} key=${`${at} ${key}`} name=${key} at=${at} commit=${commit} limit=${limit ?? FIRST_LIMIT} />`
+        : html`<div class="card">
           <${Empty} icon="why" title="Pick a value to explain">
             Enter its key above, or find it under <a href=${link("state")}>State</a> and press “Why?”.
           <//>
-        </div>`}
+        </div>`
+    }
   `;
 }

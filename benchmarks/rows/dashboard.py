@@ -1,0 +1,122 @@
+"""Each screen of the dashboard, on the small and the large board of `growth`.
+
+Chromium opens the screen once, to learn which requests it makes. The figure is the time that the
+server takes to answer them all after the board has changed, as it does on each live update.
+Drawing is left out: it is the same on both boards, and would only hide a difference.
+"""
+
+import http.client
+import shutil
+import statistics
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import swarmboard
+from benchmarks.model import Figure, Growth, Run, Side
+from benchmarks.rows import growth
+from benchmarks.workload import Stopwatch, expect
+from swarmboard.server import create_app
+from tests.support.servers import TOKEN, serving
+
+WARM_UP, UPDATES = 10, 60
+#: Each screen's address, and something that it shows once all of it has loaded.
+SCREENS = {
+    "overview": ("overview", ".meters"),
+    "state": ("state?key=entries/1", ".tree ul a"),
+    "state-past": ("state?key=rare/1&at={revision}", ".tree ul a"),
+    "tasks": ("tasks", "tbody tr"),
+    "tasks-filtered": ("tasks?status=COMPLETED&kind=work", "tbody tr"),
+    "task": ("tasks?id=rare", ".node"),
+    "task-with-dependents": ("tasks?id=gate", ".node"),
+    "why": ("why?key=rare/1", ".node"),
+    "locks": ("locks", ".empty"),
+    "questions": ("questions", ".empty"),
+    "streams": ("streams?name=stream", ".bubble"),
+    "log": ("log", ".feed"),
+}
+
+
+def _requests_of(address: str, screen: str, shown: str) -> list[str]:
+    from playwright.sync_api import sync_playwright
+
+    made = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("request", lambda request: made.append(request.url.removeprefix(address)))
+        page.goto(f"{address}/?token={TOKEN}#/{screen}")
+        page.wait_for_selector(shown)
+        page.wait_for_selector("[aria-busy]", state="detached")
+        expect(page.get_by_role("alert").all_inner_texts(), [], "errors on the screen")
+    reads = (path for path in dict.fromkeys(made) if path.startswith(("/ui/", "/v1/")))
+    return [path for path in reads if not path.startswith("/v1/follow")]
+
+
+@contextmanager
+def _served(run: Run) -> Iterator[tuple[str, http.client.HTTPConnection]]:
+    with (
+        serving(create_app(run.url, token=TOKEN, mcp=False)) as address,
+        closing(http.client.HTTPConnection(urlsplit(address).netloc)) as connection,
+    ):
+        yield address, connection
+
+
+def _milliseconds(connection: http.client.HTTPConnection, paths: list[str]) -> float:
+    with Stopwatch() as watch:
+        for path in paths:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
+            reply = connection.getresponse()
+            reply.read()
+            expect(reply.status, 200, f"the status of {path}")
+    return watch.seconds * 1000
+
+
+def update(run: Run, name: str) -> float:
+    screen, shown = SCREENS[name]
+    with swarmboard.connect(run.url, agent="bench") as board, _served(run) as (address, connection):
+        paths = _requests_of(address, screen.format(revision=board.revision()), shown)
+        times = []
+        for _ in range(WARM_UP + UPDATES):
+            board.claim(id=board.post("work").id).complete()
+            times.append(_milliseconds(connection, paths))
+    return statistics.median(times[WARM_UP:])
+
+
+def first_count(run: Run) -> float:
+    with _served(run) as (_, connection):
+        return _milliseconds(connection, ["/ui/counts"])
+
+
+def _on_board_of(like: Side, function, **options) -> Side:
+    return Side(like.label, function, prepare=like.prepare, copy=False, **options)
+
+
+_LARGE, _SMALL = growth.ROWS[0].sides
+
+ROWS = [
+    row
+    for database in ("postgres", "sqlite")
+    for row in [
+        *(
+            Growth(
+                name=f"dashboard-{name}",
+                work=f"Answer the dashboard's screen: {name.replace('-', ' ')}",
+                database=database,
+                ours=_on_board_of(_LARGE, update, name=name),
+                baseline=_on_board_of(_SMALL, update, name=name),
+                unit="ms",
+                limit=1.5,
+                timeout=3600,
+            )
+            for name in SCREENS
+        ),
+        Figure(
+            name="dashboard-first-count",
+            work="Count the large board's tasks, once after the server starts",
+            database=database,
+            ours=_on_board_of(_LARGE, first_count),
+            unit="ms",
+            timeout=3600,
+        ),
+    ]
+]

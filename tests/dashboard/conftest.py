@@ -1,0 +1,72 @@
+"""One Chromium for the session, and a page that fails its test on any error or outside request."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import swarmboard
+from tests.support.servers import TOKEN
+from tests.support.waiting import PATIENCE
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+# Playwright runs an event loop on this thread, so it stops before other folders' async tests start.
+@pytest.fixture(scope="package")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("Chromium is not on PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def url(sqlite_url):
+    return sqlite_url
+
+
+@pytest.fixture
+def board(url):
+    with swarmboard.connect(url, agent="tester") as board:
+        yield board
+
+
+@pytest.fixture
+def address(http_server, url, board):
+    """A server's address, with a prefix as behind a proxy."""
+    with http_server.app_for(url) as address:
+        yield address
+
+
+@pytest.fixture
+def page(browser):
+    faults = []
+
+    def on_console(message):
+        # The browser also reports each refused request, which a test may cause on purpose.
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    page = browser.new_page()
+    page.set_default_timeout(PATIENCE * 1000)
+    page.on("console", on_console)
+    page.on("pageerror", lambda error: faults.append(error.stack))
+    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+    yield page
+    page.context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def visit(page, address):
+    """Sign in on the first call, and open a screen. Returns the page's main part."""
+
+    def visit(screen, token=TOKEN):
+        query = "" if page.url.startswith(address) else f"?token={token}"
+        page.goto(f"{address}/{query}#/{screen}")
+        return page.get_by_role("main")
+
+    yield visit
+    page.goto("about:blank")
