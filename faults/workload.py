@@ -72,11 +72,11 @@ class Actor:
         #: Writes by holders whose lock or claim is about to end, to be tried later.
         self._late: deque[Callable[[], Any]] = deque()
         weights = {
-            self._get: 22,
-            self._get_many: 6,
-            self._scan: 10,
-            self._scan_past: 3,
-            self._read_stream: 6,
+            self._get: 40,
+            self._get_many: 10,
+            self._scan: 16,
+            self._scan_past: 5,
+            self._read_stream: 10,
             self._read_task: 3,
             self._put: 16,
             self._delete: 3,

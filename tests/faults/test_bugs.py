@@ -33,7 +33,7 @@ def catches(guarantees, target, faults=(), bug=None, gap=60):
 )
 def test_a_bug_in_the_rules_is_caught(bug, guarantee):
     with targets.sqlite() as target:
-        assert catches({guarantee}, target, bug=bug, gap=1000)
+        assert catches({guarantee}, target, bug=bug, gap=1200)
 
 
 def test_a_commit_without_a_receipt_is_caught(cluster):
