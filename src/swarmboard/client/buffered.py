@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, TypedDict, Unpack
 
+from swarmboard.client.unawaited import MustAwait
 from swarmboard.client.work import Work
 from swarmboard.engine.backend import Backend
 from swarmboard.model.checks import Duration, check_integer
@@ -44,7 +45,7 @@ def new_tasks(
     return NewTasks(kind, encoded, ids, **options)  # type: ignore[arg-type]
 
 
-class Buffered:
+class Buffered(MustAwait):
     def __init__(
         self, backend: Backend, by: Caller, snapshot: int | None, reason: str | None = None
     ) -> None:

@@ -1,6 +1,8 @@
 """The part of a step that does no I/O: its claim, and the command for each way that it can end."""
 
+import time
 import traceback
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Raw
@@ -24,6 +26,11 @@ class Suspended(BaseException):
 
 
 class StepState(Buffered):
+    #: When its handler times out, by `time.monotonic`. The timer is late if the loop is blocked.
+    _due: float | None = None
+    #: Its own code is ending it, so a lease that is found gone may have been given back.
+    _is_ending = False
+
     def __init__(self, backend: Backend, by: Caller, claimed: Claimed, lease: float) -> None:
         task_id, claim = claimed.task.id, claimed.claim
         Buffered.__init__(self, backend, Caller(by.agent, task_id, claim, by.locks), claim)
@@ -75,7 +82,9 @@ class StepState(Buffered):
     @property
     def cancelled(self) -> bool:
         """Whether the step can no longer commit: cancelled, timed out, stopped or taken over."""
-        return self._lease.lost
+        if self._ended is None:
+            return self._lease.lost and not self._is_ending
+        return self._ended in ("lost", "timed out", "stopped")
 
     def detach(self) -> str:
         """Stop renewing the lease and keep the claim. Returns the token that resumes it."""
@@ -83,13 +92,9 @@ class StepState(Buffered):
         return self.token
 
     def _end(self, outcome: str) -> None:
-        self._ended = outcome
+        """The first outcome stands."""
+        self._ended = self._ended or outcome
         self._backend.keeper.end(self._lease)
-
-    def _cut_off(self, outcome: str) -> None:
-        """End the step under its handler, which can tell by `cancelled`."""
-        self._lease.lost = True
-        self._end(outcome)
 
     def _ended_error(self) -> Error:
         task_id = self._claimed.task.id
@@ -117,11 +122,19 @@ class StepState(Buffered):
 
     # Endings.
 
+    def _check_may_commit(self) -> None:
+        self._check_all_awaited()
+        if self._due is not None and self._ended is None and time.monotonic() > self._due:
+            raise TimeoutError("the step ran past its timeout.")
+
     def _completion(self, result: Any) -> Complete:
+        if self._unstarted or self._due is not None:
+            self._check_may_commit()
         encoded = NULL if result is None else encode(result, "result")
         return Complete(self._by, self._changes(), self._new_context(), self.reason, encoded)
 
     def _handing_off(self, kind: str, context: Any) -> Handoff:
+        self._check_may_commit()
         merge = ABSENT if context is None else encode(context, "context")
         return Handoff(
             self._by, self._changes(), self._new_context(), self.reason, kind=kind, merge=merge
@@ -130,15 +143,19 @@ class StepState(Buffered):
     def _failure(self, error: BaseException | str, *, retry: bool) -> Fail:
         if not isinstance(error, BaseException):
             return Fail(self._by, str(error), None, retry)
-        summary = traceback.format_exception_only(error)[0].strip()
+        # A SyntaxError starts with indented lines that show its place.
+        lines = traceback.format_exception_only(error)
+        summary = next((line for line in lines if not line.startswith(" ")), lines[0]).strip()
         return Fail(self._by, summary, "".join(traceback.format_exception(error)), retry)
 
     def _giving_up(self, error: BaseException) -> Command[Any]:
         """How to end the step when its code has raised."""
-        if isinstance(error, Conflict) and error.paths:
-            return SetBack(self._by, list(error.paths), str(error), agent=error.agent)
-        if isinstance(error, Locked) and error.key is not None:
-            return SetBack(self._by, [error.key], str(error), locked=True, agent=error.agent)
+        error = cause_in(error)
+        with suppress(Invalid):  # an error of the handler's own making may name no real path
+            if isinstance(error, Conflict) and error.paths:
+                return SetBack(self._by, list(error.paths), str(error), agent=error.agent)
+            if isinstance(error, Locked) and error.key is not None:
+                return SetBack(self._by, [error.key], str(error), locked=True, agent=error.agent)
         if not isinstance(error, Exception | BaseExceptionGroup):
             return Release(self._by, reason="interrupted")
         return self._failure(error, retry=not isinstance(error, OverBudget))
@@ -148,6 +165,15 @@ class StepState(Buffered):
 
     def _new_context(self) -> Raw:
         return ABSENT if self._context is _UNTOUCHED else encode(self._context, "context")
+
+
+def cause_in(error: BaseException) -> BaseException:
+    """Of a group, the member that decides: the only one, or one of the board's like refusals."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    first, *others = map(cause_in, error.exceptions)
+    is_refusal = isinstance(first, Conflict | Locked | OverBudget)
+    return first if all(is_refusal and type(other) is type(first) for other in others) else error
 
 
 def outcome_of(ending: Command[Any], answer: Any) -> str | None:

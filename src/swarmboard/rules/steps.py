@@ -6,7 +6,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from swarmboard.model.checks import check_name, check_reason, check_seconds
-from swarmboard.model.errors import Conflict, Error, Locked
+from swarmboard.model.errors import Conflict, Error, Invalid, Locked
 from swarmboard.model.paths import check_paths, covers
 from swarmboard.model.results import Status
 from swarmboard.model.rows import PLAIN, Space, TaskRow
@@ -19,7 +19,7 @@ from swarmboard.rules.transactions import Changes, check_changes, write_changes
 
 CONFLICTS_BEFORE_TURN = 2
 CONFLICTS_WITH_TURN = 10
-# Ends a step that conflicts on a new key every time, which no turn can help.
+# Ends a step that no turn or wait can help: it meets a new key every time, or its own lock.
 _CONFLICTS_IN_ALL = 100
 _CONTESTED_PATHS = 256
 _ERROR_LENGTH = 4_000
@@ -91,7 +91,7 @@ class Handoff(_Commit, kw_only=True):
     """Commit a step's writes and pass its task on to another kind."""
 
     kind: str
-    #: Its members are set on the context. If either is not an object, it replaces the context.
+    #: Its members are set on the context. If neither is an object, it replaces the context.
     merge: Raw = ABSENT
 
     def __post_init__(self) -> None:
@@ -102,7 +102,16 @@ class Handoff(_Commit, kw_only=True):
         context = decode(self.context or task.context)
         if self.merge:
             news = decode(self.merge)
-            context = context | news if type(context) is type(news) is dict else news
+            if type(context) is type(news) is dict:
+                context |= news
+            elif context in ({}, None) or dict not in (type(context), type(news)):
+                context = news
+            else:
+                raise Invalid(
+                    f"The handoff of task {task.id!r} can merge only an object into an object. "
+                    "To replace the context, set `step.context`.",
+                    key=task.id,
+                )
         raw = encode(context, "context")
         detail = task.detail
         task = lifecycle.with_detail(
@@ -118,6 +127,7 @@ class Handoff(_Commit, kw_only=True):
             contested=(),
             conflicts=0,
             lost_turns=0,
+            blocks=0,
         )
         logged = {"from": task.kind, "kind": self.kind, "context": raw}
         lifecycle.requeue(
@@ -224,9 +234,17 @@ def set_back(draft: Draft, task: TaskRow, error: Conflict | Locked) -> None:
 
 
 def _wait_for_lock(draft: Draft, task: TaskRow, path: str, report: dict[str, str | None]) -> None:
-    task = _contesting(task, [path])
+    if task.detail.blocks + 1 >= _CONFLICTS_IN_ALL:
+        message = (
+            f"The step of {task.agent!r} met a lock {_CONFLICTS_IN_ALL} times, last that of "
+            f"{report['agent']!r} on {path!r}. If it takes that lock itself, use `step.lock`."
+        )
+        failure = {"outcome": "blocked", "error": printable(message, _ERROR_LENGTH)}
+        lifecycle.fail_attempt(draft, task, failure, retry=False)
+        return
+    task = _contesting(lifecycle.with_detail(task, blocks=task.detail.blocks + 1), [path])
     task = lifecycle.requeue(draft, task, "task.blocked", report, attempts=task.attempts - 1)
-    if task.status is Status.PENDING and draft.overlapping(Space.LOCK, path):
+    if task.status is Status.PENDING and holds.is_held(draft, path):
         parking.park(draft, task, path)
 
 

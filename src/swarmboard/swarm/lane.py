@@ -3,17 +3,20 @@
 import asyncio
 import contextvars
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
+from swarmboard.client import holding
 from swarmboard.client.aio.step import AsyncStep
-from swarmboard.client.step_state import StepState, outcome_of
+from swarmboard.client.step_state import StepState, cause_in, outcome_of
 from swarmboard.client.sync.step import Step
 from swarmboard.engine.backend import Timer
 from swarmboard.engine.writer import BATCH_COMMANDS, call_on_loop
-from swarmboard.model.errors import Error, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, Unavailable
 from swarmboard.rules.claims import Claim, Claimed
 from swarmboard.rules.command import Caller, Command
 from swarmboard.rules.steps import Fail
@@ -52,15 +55,17 @@ class Lane:
         self._shift_size = half if half >= BATCH_COMMANDS else handler.concurrency
         self._exchanges = self._claiming = 0
         self._wanted = asyncio.Event()
-        self._wanted.set()
+        self.wake()
 
     def wake(self) -> None:
+        #: Tasks may be ready that no claim has looked for.
+        self._may_have_more = True
         self._wanted.set()
 
-    async def serve(self) -> None:
+    def shifts(self) -> list[Coroutine[Any, Any, None]]:
         """With many slots, half of them run their handlers while the other half commit."""
         shifts = 1 if self._shift_size == self.handler.concurrency else 2
-        await asyncio.gather(*(self._work_shift() for _ in range(shifts)))
+        return [self._work_shift() for _ in range(shifts)]
 
     async def _work_shift(self) -> None:
         while True:
@@ -79,7 +84,7 @@ class Lane:
                 self._runner.stirred.set()
 
     async def flush(self) -> None:
-        """Send the endings that are left when `serve` has been cancelled."""
+        """Send the endings that are left when the shifts have been cancelled."""
         with suppress(Error):
             for _ in range(0, len(self._endings), self._shift_size):
                 await self._exchange()
@@ -88,15 +93,19 @@ class Lane:
         for step in list(self.slots):
             self._cancel(step)
 
+    @property
+    def _free_slots(self) -> int:
+        return self.handler.concurrency - len(self.slots) - len(self._endings) - self._claiming
+
     async def _exchange(self) -> None:
         size = self._shift_size
         endings, self._endings = self._endings[:size], self._endings[size:]
         commands = [ending for _, ending in endings]
-        free = self.handler.concurrency - len(self.slots) - len(self._endings) - self._claiming
-        room = max(0, min(size, self._runner.allowance(free)))
+        room = max(0, min(size, self._runner.allowance(self._free_slots)))
         if self._endings:
-            self.wake()
+            self._wanted.set()
         if room > 0:
+            self._may_have_more = False
             commands.append(Claim(self._by, [self.handler.kind], room, self.handler.lease))
         if not commands:
             return
@@ -119,8 +128,10 @@ class Lane:
         elif room > 0:
             for claimed in answers[-1]:
                 self._start(claimed)
-            if len(answers[-1]) == room < free:
-                self.wake()  # there may be more, and there is room for them
+            # The other shift may have used up a wake-up while this one held the last room.
+            self._may_have_more |= len(answers[-1]) == room
+            if self._may_have_more and self._free_slots > 0:
+                self._wanted.set()
         if isinstance(answers[-1], Unavailable | OutcomeUnknown):
             await asyncio.sleep(_PAUSE_WHILE_AWAY)
 
@@ -138,7 +149,7 @@ class Lane:
     def _record(
         self, step: StepState, outcome: str, answer: Any = None, ending: Command[Any] | None = None
     ) -> None:
-        step._end(step._ended or outcome)
+        step._end(outcome)
         self._runner.record(step._claimed.task, outcome, answer, ending)
 
     def _send(self, step: StepState, ending: Command[Any]) -> None:
@@ -158,13 +169,16 @@ class Lane:
         slot = self.slots[step] = Slot()
         if handler.timeout is not None:
             slot.timer = self._backend.call_later(handler.timeout, partial(self._time_out, step))
+            if self._backend.skip_wait is None:  # under a test's clock, only that counts
+                step._due = time.monotonic() + handler.timeout
         if isinstance(step, AsyncStep):
             slot.task = self._loop.create_task(self._run_async(step))
-            step._lease.on_lost = partial(call_on_loop, self._loop, self._cancel, step)
+            step._lease.on_lost = partial(call_on_loop, self._loop, self._cancel_if_lost, step)
         else:
             self._runner.threads.submit(partial(contextvars.copy_context().run, self._run, step))
 
     async def _run_async(self, step: AsyncStep) -> None:
+        _note_precedence(step)
         try:
             if step._claimed.has_dependencies:
                 await step._load_dependencies()
@@ -174,6 +188,7 @@ class Lane:
         self._returned(step, ending)
 
     def _run(self, step: Step) -> Callable[[], None]:
+        _note_precedence(step)
         try:
             step._load_dependencies()
             ending = _completion(step, self._function(step))
@@ -196,10 +211,14 @@ class Lane:
 
     def _time_out(self, step: StepState) -> None:
         if step._ended is None:
-            step._cut_off("timed out")
+            step._end("timed out")
             message = f"TimeoutError: the step ran for more than {self.handler.timeout:g} s."
             self._send(step, step._failure(message, retry=True))
         self._cancel(step)
+
+    def _cancel_if_lost(self, step: StepState) -> None:
+        if step.cancelled:
+            self._cancel(step)
 
     def _cancel(self, step: StepState) -> None:
         slot = self.slots.get(step)
@@ -209,6 +228,9 @@ class Lane:
 
 
 def _completion(step: StepState, result: Any) -> Command[Any] | None:
+    if type(result) is CoroutineType:
+        result.close()
+        raise Invalid("The handler returned a coroutine. Make it an `async def` that awaits that.")
     return None if step._ended or step.cancelled else step._completion(result)
 
 
@@ -217,12 +239,17 @@ def _giving_up(step: StepState, error: BaseException) -> Command[Any] | None:
         if step._ended in ("completed", "handed_off") and isinstance(error, Exception):
             logger.error("A handler raised after its step had committed.", exc_info=error)
         return None
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
+    error = cause_in(error)
     if isinstance(error, Exception):
         return step._giving_up(error)
     # The handler exited or cancelled itself. A release would run it again without end.
     return step._failure(error, retry=True)
+
+
+def _note_precedence(step: StepState) -> None:
+    """So that a handler which locks through another handle does not wait for its own turn."""
+    if step._claimed.has_precedence:
+        holding.note(step._lease)
 
 
 def _too_deep(claimed: Claimed, max_depth: int) -> str:

@@ -68,7 +68,7 @@ class Runner:
         self._failure: BaseException | None = None
 
     async def run(self, *, until_idle: bool) -> Counter[str]:
-        duties = [lane.serve() for lane in self._lanes]
+        duties = [shift for lane in self._lanes for shift in lane.shifts()]
         if self._most_steps is None:
             # Listed first, so that whoever runs a task is on the list.
             duties = [self._stay_listed(), self._relay_wake_ups(), *duties]
@@ -228,7 +228,7 @@ class Runner:
         try:
             steps = [step for lane in self._lanes for step in list(lane.slots) if not step._ended]
             for step in steps:
-                step._cut_off("stopped")
+                step._end("stopped")
             releases = [Release(step._by, reason="the worker stopped") for step in steps]
             with suppress(Error):  # their leases run out by themselves
                 answers = await self.backend.async_call_many(releases) if steps else []

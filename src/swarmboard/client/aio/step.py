@@ -53,7 +53,7 @@ class AsyncStep(StepState, AsyncTransaction):
         try:
             if error is None:
                 await self.complete()
-        except Error as refusal:
+        except (Error, TimeoutError) as refusal:
             error = refusal
             raise
         finally:
@@ -180,7 +180,7 @@ class AsyncStep(StepState, AsyncTransaction):
             timeout,  # type: ignore[arg-type]
         )
         self._questions += 1
-        memo = await self._call(request)
+        memo = await self._call_to_end(request)
         if memo is None:
             self._end("asked")
             raise Suspended(question)
@@ -220,21 +220,28 @@ class AsyncStep(StepState, AsyncTransaction):
         try:
             return await self._backend.async_call(command)
         except LeaseLost:
-            self._cut_off(self._ended or "lost")
+            self._end("lost")
             raise
+
+    async def _call_to_end(self, command: Command[Any]) -> Any:
+        self._is_ending = True
+        try:
+            return await self._call(command)
+        finally:
+            self._is_ending = False
 
     async def _finish(self, ending: Command[Any]) -> None:
         ending.by = traced(ending.by)
         try:
-            answer = await self._call(ending)
+            answer = await self._call_to_end(ending)
         except Error as refusal:
             outcome = (
                 "unknown" if isinstance(refusal, OutcomeUnknown) else outcome_of(ending, refusal)
             )
-            if outcome is not None and self._ended is None:
+            if outcome is not None:
                 self._end(outcome)
             raise
-        self._end(self._ended or outcome_of(ending, answer) or "")
+        self._end(outcome_of(ending, answer) or "")
 
     async def _move_on(self) -> bool:
         work = self._open_work()

@@ -120,6 +120,7 @@ class AsyncTransaction(Buffered):
 
     async def commit(self) -> int:
         """Commit, and return the revision."""
+        self._check_all_awaited()
         work = self._open_work()
         if self._snapshot is None and (work.unversioned or work.streams):
             self._snapshot = await self._backend.async_call(Revision())

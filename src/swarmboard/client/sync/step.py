@@ -54,7 +54,7 @@ class Step(StepState, Transaction):
         try:
             if error is None:
                 self.complete()
-        except Error as refusal:
+        except (Error, TimeoutError) as refusal:
             error = refusal
             raise
         finally:
@@ -179,7 +179,7 @@ class Step(StepState, Transaction):
             timeout,  # type: ignore[arg-type]
         )
         self._questions += 1
-        memo = self._call(request)
+        memo = self._call_to_end(request)
         if memo is None:
             self._end("asked")
             raise Suspended(question)
@@ -219,21 +219,28 @@ class Step(StepState, Transaction):
         try:
             return self._backend.call(command)
         except LeaseLost:
-            self._cut_off(self._ended or "lost")
+            self._end("lost")
             raise
+
+    def _call_to_end(self, command: Command[Any]) -> Any:
+        self._is_ending = True
+        try:
+            return self._call(command)
+        finally:
+            self._is_ending = False
 
     def _finish(self, ending: Command[Any]) -> None:
         ending.by = traced(ending.by)
         try:
-            answer = self._call(ending)
+            answer = self._call_to_end(ending)
         except Error as refusal:
             outcome = (
                 "unknown" if isinstance(refusal, OutcomeUnknown) else outcome_of(ending, refusal)
             )
-            if outcome is not None and self._ended is None:
+            if outcome is not None:
                 self._end(outcome)
             raise
-        self._end(self._ended or outcome_of(ending, answer) or "")
+        self._end(outcome_of(ending, answer) or "")
 
     def _move_on(self) -> bool:
         work = self._open_work()

@@ -118,6 +118,7 @@ class Transaction(Buffered):
 
     def commit(self) -> int:
         """Commit, and return the revision."""
+        self._check_all_awaited()
         work = self._open_work()
         if self._snapshot is None and (work.unversioned or work.streams):
             self._snapshot = self._backend.call(Revision())
