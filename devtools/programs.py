@@ -1,9 +1,10 @@
 """Find the programs that tests need, and get those that the machine lacks.
 
-`python -m devtools.programs [NAME...]` gets the named programs, or all that the tests need, and
-prints a `$PATH` that has them. It needs only the standard library.
+`python -m devtools.programs COMMAND...` gets them all, then runs the command with them on `$PATH`.
+This module needs only the standard library.
 """
 
+import ctypes
 import fcntl
 import os
 import re
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -134,7 +136,7 @@ def _usable(program: Program, candidate: str | Path) -> Path | None:
 def _obtain(program: Program) -> Path:
     ways = []
     if shutil.which("apt-get"):
-        ways.append(_install_with_apt if os.geteuid() == 0 else _unpack_debian_packages)
+        ways.append(_install_from_debian)
     if program.conda and shutil.which("micromamba"):
         ways.append(_install_from_conda_forge)
     if program is CHROMIUM:
@@ -159,52 +161,54 @@ def _obtain(program: Program) -> Path:
     )
 
 
-def _install_with_apt(program: Program, home: Path) -> None:
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-    run("apt-get", "update")
-    run("apt-get", *_INSTALL, program.debian, env=environment)
+def _install_from_debian(program: Program, home: Path) -> None:
+    root = home / "debian/root"
+    _get_package(program.debian, root)
+    if root.exists():
+        _write_launchers(program, root)
 
 
-def _unpack_debian_packages(program: Program, home: Path) -> None:
-    """Unpack the program and all that the machine lacks for it, which needs no privileges."""
-    target = home / "debian"
-    with tempfile.TemporaryDirectory(dir=home) as scratch:
+def _get_package(package: str, root: Path) -> None:
+    """Install a Debian package or, without privileges, unpack it and what it lacks in `root`."""
+    if os.geteuid() == 0:
+        run("apt-get", "update")
+        run("apt-get", *_INSTALL, package, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+        return
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
         work = Path(scratch)
         (work / "lists/partial").mkdir(parents=True)
         apt = ("apt-get", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}")
         run(*apt, "update")
-        plan = run(*apt, *_INSTALL, "--simulate", program.debian)
+        plan = run(*apt, *_INSTALL, "--simulate", package)
         # The C library must stay the one that the machine's loader belongs to.
-        packages = {program.debian, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)} - {"libc6"}
+        packages = {package, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)} - {"libc6"}
         run(*apt, "download", *packages, cwd=work)
-        root = work / "ready/root"
-        root.mkdir(parents=True)
-        for package in work.glob("*.deb"):
-            run("dpkg-deb", "--extract", package, root)
-        _write_launchers(program, root, final_root=target / "root")
-        shutil.rmtree(target, ignore_errors=True)
-        root.parent.rename(target)
+        for file in work.glob("*.deb"):
+            run("dpkg-deb", "--extract", file, work / "root")
+        shutil.rmtree(root, ignore_errors=True)
+        (work / "root").rename(root)
 
 
-def _write_launchers(program: Program, root: Path, final_root: Path) -> None:
-    """Scripts in a `bin` beside `root`, which show the program its files under `final_root`."""
-
-    def final(path: Path) -> str:
-        return str(final_root / path.relative_to(root))
-
+def _write_launchers(program: Program, root: Path) -> None:
+    """Scripts in a `bin` beside `root`, which show an unpacked program where its files are."""
     if not (files := _newest_first(root, program)):
         raise RuntimeError(f"The package {program.debian} holds no {program.name}.")
-    paths = {name: [path] for name, path in program.variables.items()}
-    paths["LD_LIBRARY_PATH"] = _LIBRARY_FOLDERS
+    paths = {name: _paths(root, path) for name, path in program.variables.items()}
+    paths["LD_LIBRARY_PATH"] = _paths(root, *_LIBRARY_FOLDERS)
     script = "#!/bin/sh\n"
-    for name, patterns in paths.items():
-        if found := [final(path) for pattern in patterns for path in root.glob(pattern)]:
+    for name, found in paths.items():
+        if found:
             script += f"export {name}={shlex.quote(os.pathsep.join(found))}\n"
-    root.with_name("bin").mkdir()
-    for name in (program.name, *program.beside):
+    root.with_name("bin").mkdir(exist_ok=True)
+    for name in (*program.beside, program.name):
         launcher = root.with_name("bin") / name
-        launcher.write_text(f'{script}exec {shlex.quote(final(files[0].with_name(name)))} "$@"\n')
+        launcher.write_text(f'{script}exec {shlex.quote(str(files[0].with_name(name)))} "$@"\n')
         launcher.chmod(0o755)
+
+
+def _paths(root: Path, *patterns: str) -> list[str]:
+    return [str(path) for pattern in patterns for path in root.glob(pattern)]
 
 
 def _install_from_conda_forge(program: Program, home: Path) -> None:
@@ -217,16 +221,40 @@ def _download_with_playwright(program: Program, home: Path) -> None:
     run(sys.executable, "-m", "playwright", "install", "--only-shell", "chromium", env=environment)
 
 
-def main(names: list[str]) -> None:
-    by_name = {program.name: program for program in (*FOR_TESTS, PIP)}
-    folders = os.get_exec_path()
-    for program in [by_name[name] for name in names] or FOR_TESTS:
-        try:
-            folders.append(str(get(program).parent))
-        except RuntimeError as error:
-            # What needs it will fail, and the rest can still run.
-            print(error, file=sys.stderr)
-    print(os.pathsep.join(dict.fromkeys(folders)))
+def _libraries_for_playwright() -> list[str]:
+    """Its own copy of Node needs libatomic, which a minimal Debian lacks."""
+    root = _cache() / "libatomic"
+    try:
+        ctypes.CDLL("libatomic.so.1")
+    except OSError:
+        if shutil.which("apt-get") and not root.exists():
+            _get_package("libatomic1", root)
+    return _paths(root, *_LIBRARY_FOLDERS)
+
+
+def _append(variable: str, folders: list[str]) -> None:
+    present = os.environ.get(variable, "").split(os.pathsep)
+    if added := [folder for folder in folders if folder not in present]:
+        os.environ[variable] = os.pathsep.join(filter(None, [*present, *added]))
+
+
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    """The tests that need the program will fail, and the others can still run."""
+    try:
+        yield
+    except RuntimeError as error:
+        print(error, file=sys.stderr)
+
+
+def main(command: list[str]) -> None:
+    with _reporting_failure():
+        _append("LD_LIBRARY_PATH", _libraries_for_playwright())
+    for program in FOR_TESTS:
+        with _reporting_failure():
+            _append("PATH", [str(get(program).parent)])
+    if command:
+        os.execvp(command[0], command)
 
 
 if __name__ == "__main__":
