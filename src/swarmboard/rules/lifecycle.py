@@ -183,6 +183,7 @@ def _reopen(draft: Draft, task: TaskRow) -> TaskRow:
         contested=(),
         conflicts=0,
         lost_turns=0,
+        blocks=0,
         parked_on=None,
         parked_since=None,
         retries=task.detail.retries + 1,
