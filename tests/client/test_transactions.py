@@ -220,3 +220,35 @@ def test_concurrent_transfers_never_show_a_wrong_total(board, rival):
 
     race_threads(4, work)
     assert board.revision() == 4 + 40
+
+
+def test_transact_loses_no_update_to_a_key_that_it_read_outside_the_transaction(board):
+    board.put("count", 0, version=0)
+    interruptions = [lambda: board.update("count", lambda count: count + 10)]
+
+    def add_one(tx):
+        count = board.get("count").value
+        if interruptions:
+            interruptions.pop()()
+        tx.put("count", count + 1)
+
+    board.transact(add_one)
+    assert board.get("count").value == 11
+
+
+async def test_a_transaction_that_was_never_entered_refuses_a_future_snapshot(aboard):
+    tx = aboard.transaction(at=99)
+    tx.put("key", 1)
+    with pytest.raises(swarmboard.Invalid, match="not yet at 99"):
+        await tx.commit()
+
+
+def test_many_patches_of_one_key_apply_in_order(board):
+    with board.transaction() as tx:
+        tx.put("report", {"order": []})
+        for number in range(300):
+            tx.merge("report", {"last": number, str(number): True})
+        for number in range(300):
+            tx.patch("report", [{"op": "add", "path": "/order/-", "value": number}])
+    report = board.get("report").value
+    assert (report["last"], report["order"], len(report)) == (299, [*range(300)], 302)

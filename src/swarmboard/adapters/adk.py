@@ -171,6 +171,9 @@ class BoardSessionService(BaseSessionService):
                 tx.put(key, value)
             return await finish(tx)
 
+        if not entries:
+            # All else names its version, so no snapshot is needed, which saves a round trip.
+            return await finish(self._board.transaction())
         # Sessions that write one `app:` key at once would otherwise all conflict, round by round.
         async with AsyncExitStack() as turns:
             for key in sorted(entries):

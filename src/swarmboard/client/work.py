@@ -9,7 +9,7 @@ from swarmboard.model.paths import covers
 from swarmboard.model.results import Entry, Item
 from swarmboard.model.values import decode, dumps
 from swarmboard.rules.posting import NewTasks
-from swarmboard.rules.state import Edit, Spent
+from swarmboard.rules.state import Edit, Spent, edited
 from swarmboard.rules.streams import StreamEdit
 from swarmboard.rules.transactions import Changes, Reads
 
@@ -31,7 +31,7 @@ class Work:
 
     def add_edit(self, edit: Edit) -> None:
         earlier = self.edits.get(edit.key, [])
-        if edit.op == "put" and [(e.op, e.version) for e in earlier] == [("put", None)]:
+        if edit.op == "put" and [(e.op, e.version) for e in earlier[:2]] == [("put", None)]:
             self._count(0, len(edit.value) - len(earlier[0].value))
             self.edits[edit.key] = [edit]
         else:
@@ -108,9 +108,7 @@ class Work:
         edits = self.edits.get(key)
         if not edits:
             return stored
-        value = dumps(stored.value) if stored else None
-        for edit in edits:
-            value = edit.applied_to(value)
+        value = edited(dumps(stored.value) if stored else None, edits)
         if value is None:
             return None
         return Entry(key, decode(value), stored.version if stored else 0, agent, datetime.now(UTC))

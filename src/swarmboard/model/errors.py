@@ -44,7 +44,8 @@ class Conflict(Error):
         if agent is None:
             news = "it does not exist"
         else:
-            news = f"{agent!r} {'wrote' if found else 'deleted'} it first"
+            deed = "wrote" if found else "deleted" if expected else "created and deleted"
+            news = f"{agent!r} {deed} it first"
         return cls(
             f"Conflict on {key!r}: expected version {expected}, found {found}; {news}. "
             "Read it again and retry.",

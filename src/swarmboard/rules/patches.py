@@ -1,5 +1,7 @@
 """JSON Merge Patch (RFC 7396) and JSON Patch (RFC 6902), from JSON text to JSON text."""
 
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 from msgspec import Raw
@@ -10,8 +12,8 @@ from swarmboard.model.errors import Invalid, NotFound
 from swarmboard.model.values import decode, dumps, encode, text_of
 
 
-def merged(key: str, value: str | None, merge_patch: Raw) -> str:
-    result = _merge(None if value is None else decode(value), decode(merge_patch))
+def merged(key: str, value: str | None, *merge_patches: Raw) -> str:
+    result = reduce(_merge, map(decode, merge_patches), None if value is None else decode(value))
     return text_of(encode(result, f"merged value of {key!r}"))
 
 
@@ -27,16 +29,16 @@ def _merge(target: Any, patch: Any) -> Any:
     return result
 
 
-def patched(key: str, value: str | None, operations: Raw) -> str:
+def patched(key: str, value: str | None, *patches: Raw) -> str:
     import jsonpatch  # slow to import
 
     if value is None:
         raise NotFound(f"There is no entry {key!r} to patch.")
-    document, steps = decode(value), decode(operations)
-    if not isinstance(steps, list):
+    document, lists = decode(value), [decode(patch) for patch in patches]
+    if not all(isinstance(steps, list) for steps in lists):
         raise Invalid(f"A patch for {key!r} must be a list of operations.", key=key)
     copied = 0
-    for number, step in enumerate(steps):
+    for number, step in chain.from_iterable(map(enumerate, lists)):
         try:
             patch = jsonpatch.JsonPatch([step])
             if step["op"] == "copy":

@@ -1,6 +1,9 @@
 """Writing entries."""
 
+from collections.abc import Iterable
 from decimal import Context, Decimal, Inexact
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Raw, Struct
@@ -74,12 +77,16 @@ class Edit(Struct, omit_defaults=True):
         self.ttl = check_optional_seconds(self.ttl, "ttl", positive=True)
         self.version = check_optional_integer(self.version, "version")
 
-    def applied_to(self, value: str | None) -> str | None:
-        if self.op == "merge":
-            return patches.merged(self.key, value, self.value)
-        if self.op == "patch":
-            return patches.patched(self.key, value, self.value)
-        return text_of(self.value) if self.op == "put" else None
+
+def edited(value: str | None, edits: Iterable[Edit]) -> str | None:
+    """What a key's edits leave of its value. A run of patches decodes the value only once."""
+    for (op, key), run in groupby(edits, attrgetter("op", "key")):
+        given = [edit.value for edit in run]
+        if op in ("merge", "patch"):
+            value = (patches.merged if op == "merge" else patches.patched)(key, value, *given)
+        else:
+            value = text_of(given[-1]) if op == "put" else None
+    return value
 
 
 class _EntryCommand(Command[Entry]):

@@ -153,10 +153,10 @@ def write_changes(draft: Draft, changes: Changes) -> None:
     for key, edits in by_key.items():
         # A key gets one event, with the value that all its edits leave.
         is_put = edits[0].op == edits[-1].op == "put"
-        before = value = None if is_put else state.current_value(draft, key)
+        before = None if is_put else state.current_value(draft, key)
+        value = state.edited(before, edits)
         expires: int | None = KEEP
         for edit in edits:
-            value = edit.applied_to(value)
             if edit.op in ("put", "delete"):
                 expires = after(edit.ttl) if edit.ttl else None
         if value is not None or before is not None:

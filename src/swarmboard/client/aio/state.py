@@ -132,8 +132,10 @@ class AsyncStateMethods(Handle):
         """Run `fn` in a transaction and commit, again on a conflict. Returns `fn`'s result."""
 
         async def attempt(turn: Turn) -> T:
-            # Its first read fixes the snapshot, which saves a round trip.
-            tx = AsyncTransaction(self._backend, self._caller, None, check_reason(reason))
+            # Taken before `fn` runs, the snapshot also covers what that reads outside `tx`.
+            snapshot = await self._backend.async_call(Revision())
+            tx = AsyncTransaction(self._backend, self._caller, snapshot, check_reason(reason))
+            tx._opened = True
             tx._turn = turn
             result = await async_resolved(fn(tx))
             if tx._ended is None:

@@ -47,7 +47,7 @@ class AsyncTransaction(Buffered):
 
     @property
     def revision(self) -> int | None:
-        """The revision that reads see. None until the first, where that fixes it."""
+        """The revision that reads see. None while an async transaction has yet to be entered."""
         return self._snapshot
 
     async def get(self, key: str) -> Entry | None:
@@ -122,8 +122,8 @@ class AsyncTransaction(Buffered):
         """Commit, and return the revision."""
         self._check_all_awaited()
         work = self._open_work()
-        if self._snapshot is None and (work.unversioned or work.streams):
-            self._snapshot = await self._backend.async_call(Revision())
+        if self._snapshot is not None or work.unversioned or work.streams:
+            await self.__aenter__()
         changes = work.changes(self._snapshot or 0)
         commit = Commit(traced(self._by), changes, self.reason, self._turn)
         self._ended = "refused"

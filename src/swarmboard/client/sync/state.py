@@ -129,8 +129,10 @@ class StateMethods(Handle):
         """Run `fn` in a transaction and commit, again on a conflict. Returns `fn`'s result."""
 
         def attempt(turn: Turn) -> T:
-            # Its first read fixes the snapshot, which saves a round trip.
-            tx = Transaction(self._backend, self._caller, None, check_reason(reason))
+            # Taken before `fn` runs, the snapshot also covers what that reads outside `tx`.
+            snapshot = self._backend.call(Revision())
+            tx = Transaction(self._backend, self._caller, snapshot, check_reason(reason))
+            tx._opened = True
             tx._turn = turn
             result = resolved(fn(tx))
             if tx._ended is None:
