@@ -51,7 +51,9 @@ def main(filters, only_list, quick, repeats, scale, side, in_process, json_file)
     scale = scale or (QUICK_SCALE if quick else 1.0)
     repeats = repeats or (1 if quick or in_process else 3)
     results = []
-    with Harness(scale=scale, repeats=repeats, in_process=in_process, quick=quick) as harness:
+    with Harness(scale=scale, repeats=repeats, in_process=in_process) as harness:
+        if quick:
+            harness.import_once(side for _, sides in plan for side in sides)
         for row, sides in plan:
             results.append(harness.measure(row, sides))
             _show_progress(results[-1], sides, quick)

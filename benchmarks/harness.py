@@ -10,7 +10,7 @@ import shutil
 import signal
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -59,18 +59,19 @@ class Result:
 class Harness(ExitStack):
     """Owns the servers and prepared databases that rows share, until it is closed."""
 
-    def __init__(
-        self, *, scale: float, repeats: int, in_process: bool = False, quick: bool = False
-    ) -> None:
+    def __init__(self, *, scale: float, repeats: int, in_process: bool = False) -> None:
         super().__init__()
         self._scale = scale
         self._repeats = repeats
         self._in_process = in_process
-        # Forking saves each run its imports, but would distort figures, those of memory above all.
-        self._processes = multiprocessing.get_context("forkserver" if quick else "spawn")
-        self._processes.set_forkserver_preload(_COMMON_IMPORTS)
+        self._processes = multiprocessing.get_context("spawn")
         self._servers: dict[frozenset, str] = {}
         self._prepared: dict[tuple, Run] = {}
+
+    def import_once(self, sides: Iterable[Side]) -> None:
+        """Fork each run from a process that has these sides' imports, which distorts figures."""
+        self._processes = multiprocessing.get_context("forkserver")
+        self._processes.set_forkserver_preload([*_COMMON_IMPORTS, *map(_module_of, sides)])
 
     def measure(self, row: Row, sides: list[Side]) -> Result:
         """Let the sides take turns, so that a busy spell on the machine falls on all of them."""
@@ -126,6 +127,11 @@ class Harness(ExitStack):
     def _in_fresh_process(self, side: Side, run: Run, timeout: int) -> float:
         with ProcessPoolExecutor(1, self._processes, _die_after, (timeout,)) as process:
             return process.submit(_perform, side, run).result()
+
+
+def _module_of(side: Side) -> str:
+    function = side.function
+    return function.partition(":")[0] if isinstance(function, str) else function.__module__
 
 
 def _die_after(seconds: int) -> None:
