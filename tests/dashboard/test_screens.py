@@ -224,3 +224,16 @@ def test_a_stream_reads_as_a_conversation(board, visit):
     expect(main.locator(".bubble")).to_have_text(["Hi", "Hello", "Hey", str(BIG), "null"])
     main.get_by_role("link", name="Show as JSON").click()
     expect(main).to_contain_text('"type": "output_text"')
+
+
+def test_a_double_click_answers_one_question(board, visit, page):
+    ask(board, "first", "Go?")
+    ask(board, "second", "Go on?")
+    main = visit("questions")
+    main.get_by_role("button", name="Yes").first.click()
+    expect(region(page, "Go?")).to_have_count(0)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    press(page, "No")
+    expect(main).to_contain_text("No open questions")
+    assert [event.value["answer"] for event in board.log(type="task.answered")] == [True, False]

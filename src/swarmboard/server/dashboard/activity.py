@@ -8,7 +8,7 @@ from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.values import decode
 
 WINDOW = 5000
-_BARS = 48
+_FEWEST_BARS, _MOST_BARS = 20, 50
 _MOST_CONTESTED = 6
 _SECOND = 1_000_000
 _STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 86_400, 7 * 86_400]
@@ -34,8 +34,6 @@ class Contested(Struct, frozen=True):
 
 
 class Activity(Struct, frozen=True):
-    #: How many events this rests on.
-    events: int
     #: When the first bar starts, and how long each is, in seconds.
     start: int
     step: int
@@ -50,8 +48,8 @@ class Recent(Query[Activity]):
         events = reader.timely_rows(_LATEST, WINDOW)
         now = reader.head.now // _SECOND
         times = [time // _SECOND for time, *_ in events]
-        start, step = _axis(min(times, default=now), max(times, default=now), now)
-        series = {name: [0] * _BARS for name in _SERIES.values()}
+        start, step, bars = _axis(min(times, default=now), max(times, default=now), now)
+        series = {name: [0] * bars for name in _SERIES.values()}
         setbacks: Counter[str] = Counter()
         rivals: defaultdict[str, set[str]] = defaultdict(set)
         for time, (_, kind, agent, report) in zip(times, events, strict=True):
@@ -62,11 +60,12 @@ class Recent(Query[Activity]):
                 rivals[key].update(filter(None, (agent, lost["agent"])))
         most = setbacks.most_common(_MOST_CONTESTED)
         contested = [Contested(key, count, sorted(rivals[key])) for key, count in most]
-        return Activity(len(events), start, step, series, contested)
+        return Activity(start, step, series, contested)
 
 
-def _axis(first: int, last: int, now: int) -> tuple[int, int]:
-    """The start and step of the bars. They end now, unless the board has long been quiet."""
-    end = max(last, now) if now - last <= max(last - first, _BARS) else last
-    step = next((step for step in _STEPS if end // step - first // step < _BARS), _STEPS[-1])
-    return (end // step - _BARS + 1) * step, step
+def _axis(first: int, last: int, now: int) -> tuple[int, int, int]:
+    """The start, length and number of the bars. They end now, unless the board has gone quiet."""
+    end = max(last, now) if now - last <= max(last - first, _MOST_BARS) else last
+    step = next((step for step in _STEPS if end // step - first // step < _MOST_BARS), _STEPS[-1])
+    bars = min(max(end // step - first // step + 1, _FEWEST_BARS), _MOST_BARS)
+    return (end // step - bars + 1) * step, step, bars

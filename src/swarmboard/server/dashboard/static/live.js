@@ -2,7 +2,7 @@
 // so a restart loses nothing, and a busy board costs no more than a quiet one.
 import { read } from "./api.js";
 import { store } from "./store.js";
-import { useEffect, useLayoutEffect, useState } from "./vendor/preact.js";
+import { useLayoutEffect, useState } from "./vendor/preact.js";
 
 // Renewed leases move no counter, so a wait also ends after this long.
 const WAIT_SECONDS = 4;
@@ -54,38 +54,37 @@ export async function follow() {
 }
 
 /**
- * `{data, error}` from `load`, which runs again when `inputs` or the board change.
- * Data stays on screen until newer data comes, and through an outage.
+ * `{data, error}` from a route, read again when its parameters, `version` or the board change.
+ * While `paused`, the board's changes do not count. Data stays on screen until newer data comes,
+ * and through an outage.
  */
-export function useLive(load, inputs = [], { paused = false } = {}) {
+export function useRead(route, parameters = {}, { paused = false, version, parse } = {}) {
   const [state, setState] = useState({});
   const [latest] = useState({ turn: 0 });
   latest.paused = paused;
   useLayoutEffect(() => {
-    const run = async () => {
+    let hasData = false;
+    const isFrozen = () => latest.paused && hasData;
+    const load = async () => {
+      if (isFrozen()) return;
       const turn = ++latest.turn;
-      const outcome = await load().then(
+      const outcome = await read(route, parameters, parse).then(
         (data) => ({ data }),
         (error) => ({ error }),
       );
-      if (turn !== latest.turn) return;
+      if (turn !== latest.turn || isFrozen()) return;
       const isOutage = outcome.error?.code === "offline" || outcome.error?.status === 401;
-      setState((old) => (isOutage && "data" in old ? old : outcome));
+      if (isOutage && hasData) return;
+      hasData = "data" in outcome;
+      setState(outcome);
     };
-    const again = () => latest.paused || run();
-    run();
-    loaders.add(again);
-    return () => loaders.delete(again);
-  }, inputs);
-  useEffect(() => {
-    if (paused) return () => refresh().catch(outage.set);
+    (latest.load = load)();
+    loaders.add(load);
+    return () => loaders.delete(load);
+  }, [route, JSON.stringify(parameters), version]);
+  useLayoutEffect(() => {
+    if (latest.wasPaused && !paused) latest.load();
+    latest.wasPaused = paused;
   }, [paused]);
   return state;
 }
-
-export const useRead = (route, parameters = {}, options = {}) =>
-  useLive(
-    () => read(route, parameters, options.parse),
-    [route, JSON.stringify(parameters)],
-    options,
-  );

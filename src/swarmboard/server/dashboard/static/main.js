@@ -60,7 +60,9 @@ function Sidebar({ screen }) {
     <nav aria-label="Screens">${[...SCREENS.keys()].map(item)}</nav>
     <footer>
       <div class="connection">
-        <span role="status" class="dot ${isLive ? "good" : "bad"}">${isLive ? "Live" : "Offline"}</span>
+        <span role="status" class="dot ${isLive ? "good" : "bad"}">
+          ${isLive ? "Live" : "Offline"}
+        </span>
         <span class="faint">revision ${count(revision)}</span>
         ${grant.read_only && html`<span class="faint">Read-only</span>`}
       </div>

@@ -33,7 +33,9 @@ export function Ago({ time }) {
   const since = clock.use() - Date.parse(time);
   const text = since < -1000 ? `in ${duration(-since)}` : `${duration(since)} ago`;
   const exact = new Date(time).toLocaleString();
-  return html`<time datetime=${time} title=${exact}>${Math.abs(since) < 1000 ? "now" : text}</time>`;
+  return html`<time datetime=${time} title=${exact}>
+    ${Math.abs(since) < 1000 ? "now" : text}
+  </time>`;
 }
 
 export const Status = ({ status }) =>
@@ -43,7 +45,9 @@ export const TaskLink = ({ id, ...rest }) =>
   html`<a class="name" href=${link("tasks", { id })} title=${id} ...${rest}>${shortId(id)}</a>`;
 
 export const KeyLink = ({ name, at, ...rest }) =>
-  html`<a class="name" href=${link("state", { key: name, at })} ...${rest}>${name || "(the board)"}</a>`;
+  html`<a class="name" href=${link("state", { key: name, at })} ...${rest}>
+    ${name || "(the board)"}
+  </a>`;
 
 export const Agent = ({ name }) =>
   html`<a class="agent" href=${link("log", { agent: name })}>${name}</a>`;

@@ -45,7 +45,9 @@ const row = (event) =>
     <span class="dot ${toneOf(event.type)}">${nameOf(event.type)}</span>
     <span class="clip">
       ${Subject(event)} ${event.reason && html`<span class="reason">${event.reason}</span>`}
-      ${" "}<span class="preview">${event.preview && [PREPOSITIONS[event.type], event.preview]}</span>
+      ${" "}<span class="preview">
+        ${event.preview && [PREPOSITIONS[event.type], event.preview]}
+      </span>
     </span>
     <${Agent} name=${event.agent} />
   </li>`;
@@ -54,7 +56,9 @@ const row = (event) =>
 export function Feed({ title, limit, filters = {}, footer }) {
   const [paused, setPaused] = useState(false);
   const page = useRead("ui/events", { ...filters, limit, reverse: true }, { paused });
-  const toggle = html`<button onClick=${() => setPaused(!paused)}>${paused ? "Resume" : "Pause"}</button>`;
+  const toggle = html`<button onClick=${() => setPaused(!paused)}>
+    ${paused ? "Resume" : "Pause"}
+  </button>`;
   const empty = Object.values(filters).some(Boolean)
     ? html`<${Empty} icon="log" title="No events match">Loosen a filter to see more.<//>`
     : html`<${Empty} icon="log" title="Nothing has happened yet" code="swarmboard demo --ui">

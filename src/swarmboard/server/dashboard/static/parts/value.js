@@ -5,6 +5,7 @@ import { count, plural } from "./basics.js";
 
 const FIRST_CHARACTERS = 20_000;
 const FIRST_LINES = 200;
+const LONG_LINE = 2000;
 const CONTEXT_LINES = 2;
 const DIFF_MILLISECONDS = 200;
 const TOKENS = /("(?:[^"\\]|\\.)*"?:?|-?\d[\d.eE+-]*|true|false|null)/;
@@ -45,6 +46,7 @@ const linesOf = (json) =>
 
 /** The two lines, with the words that differ marked. */
 function marked(old, now) {
+  if (old.length > LONG_LINE || now.length > LONG_LINE) return [old, now];
   const words = diffWordsWithSpace(old, now, { maxEditLength: 40 });
   if (!words) return [old, now];
   const side = (other) =>
@@ -88,19 +90,16 @@ export function Diff({ before, after }) {
   return useMemo(() => {
     if (before?.text === after?.text) return html`<p class="faint">The value did not change.</p>`;
     const rows = rowsOf(before, after);
-    const shown = isWhole ? rows : rows.slice(0, FIRST_LINES);
+    const isLong = (content) => typeof content === "string" && content.length > LONG_LINE;
+    const isCut = !isWhole && (rows.length > FIRST_LINES || rows.some(([, line]) => isLong(line)));
     const draw = ([kind, content]) => {
       const Tag = { added: "ins", removed: "del" }[kind] ?? "div";
-      return html`<${Tag} class=${kind}>${content}<//>`;
+      const shown = isCut && isLong(content) ? `${content.slice(0, LONG_LINE)}…` : content;
+      return html`<${Tag} class=${kind}>${shown}<//>`;
     };
     return html`
-      <div class="diff" tabindex="0">${shown.map(draw)}</div>
-      ${
-        shown.length < rows.length &&
-        html`<button class="more" onClick=${() => setWhole(true)}>
-        Show ${plural(rows.length - shown.length, "more line")}
-      </button>`
-      }
+      <div class="diff" tabindex="0">${(isCut ? rows.slice(0, FIRST_LINES) : rows).map(draw)}</div>
+      ${isCut && html`<button class="more" onClick=${() => setWhole(true)}>Show all</button>`}
     `;
   }, [before?.text, after?.text, isWhole]);
 }

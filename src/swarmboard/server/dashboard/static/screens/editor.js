@@ -41,7 +41,10 @@ export function Editor({ name, latest, onClose }) {
   };
 
   return html`<form class="form" ref=${form} onSubmit=${save}>
-    ${!name && html`<label>Key<input class="name" name="key" required spellcheck=${false} /></label>`}
+    ${
+      !name &&
+      html`<label>Key<input class="name" name="key" required spellcheck=${false} /></label>`
+    }
     <label>
       Value, as JSON
       <textarea
@@ -54,7 +57,9 @@ export function Editor({ name, latest, onClose }) {
       latest?.version !== base?.version &&
       !isSaving &&
       html`<div class="notice warn">
-      <p>${latest ? `${latest.agent} has changed this entry` : "This entry was deleted"} since you began.</p>
+      <p>
+        ${latest ? `${latest.agent} has changed this entry` : "This entry was deleted"} since you began.
+      </p>
       <${Diff} before=${base?.value} after=${latest?.value} />
       <button type="button" onClick=${rebase}>Let my edit replace that change</button>
     </div>`

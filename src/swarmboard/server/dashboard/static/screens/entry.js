@@ -11,7 +11,9 @@ import { Editor } from "./editor.js";
 const PAGE = 10;
 
 async function remove({ key, version }) {
-  const body = html`<p>This deletes version ${version} of <code>${key}</code>. Its history stays.</p>`;
+  const body = html`<p>
+    This deletes version ${version} of <code>${key}</code>. Its history stays.
+  </p>`;
   if (await confirm("Delete this entry?", body, "Delete entry")) {
     await write("delete", { key, version }).then(() => done(`Deleted ${key}.`), failed);
   }
@@ -19,10 +21,11 @@ async function remove({ key, version }) {
 
 const valueAfter = (event) => (event?.type === "put" ? event.value : undefined);
 
-function History({ name, at }) {
+function History({ name, at, version }) {
   const [length, setLength] = useState(PAGE);
-  // One more than is shown, for the last diff.
-  const versions = useRead("ui/versions", { key: name, at, limit: length + 1 });
+  // One more than is shown, for the last diff. Values may be large, so only a write reloads them.
+  const page = { key: name, at, limit: length + 1 };
+  const versions = useRead("ui/versions", page, { version, paused: version !== undefined });
   const change = (event, earlier) => {
     const isDelete = event.type === "delete";
     const isFirst = !earlier && session.get().floor === 0;
@@ -41,7 +44,10 @@ function History({ name, at }) {
         </span>
       </header>
       ${event.reason && html`<p class="reason">${event.reason}</p>`}
-      ${(earlier || !isDelete) && html`<${Diff} before=${valueAfter(earlier)} after=${valueAfter(event)} />`}
+      ${
+        (earlier || !isDelete) &&
+        html`<${Diff} before=${valueAfter(earlier)} after=${valueAfter(event)} />`
+      }
     </li>`;
   };
   return html`<${Card} title="History">
@@ -52,7 +58,9 @@ function History({ name, at }) {
             </ol>
             ${
               events.length > length &&
-              html`<button class="more" onClick=${() => setLength(length + PAGE)}>Show earlier changes</button>`
+              html`<button class="more" onClick=${() => setLength(length + PAGE)}>
+                Show earlier changes
+              </button>`
             }`
         : html`<${Empty} title="No history">The log has no write of this key.<//>`,
     )}
@@ -86,13 +94,15 @@ export function Entry({ name, at, mayEdit }) {
         <//>`;
   return html`
     <section class="card" aria-label="Value">
-      <header><h2 class="name">${name}</h2><div class="actions">${!isEditing && actions}</div></header>
+      <header>
+        <h2 class="name">${name}</h2><div class="actions">${!isEditing && actions}</div>
+      </header>
       ${
         isEditing && mayEdit
           ? html`<${Editor} name=${name} latest=${entry} onClose=${() => setEditing(false)} />`
           : loaded(found, value)
       }
     </section>
-    ${!found.error && html`<${History} name=${name} at=${at} />`}
+    ${!found.error && html`<${History} name=${name} at=${at} version=${entry?.version} />`}
   `;
 }

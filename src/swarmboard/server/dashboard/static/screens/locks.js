@@ -10,7 +10,7 @@ const nameOf = (path) => path || "(the board)";
 async function breakLock({ path, agent, task, token }) {
   const body = html`<p>
     <strong>${agent}</strong> loses <code>${nameOf(path)}</code>, and its next write is refused.${" "}
-    ${task ? "Its step ends, and the task runs again." : "So do the paths that it locked with this one."}
+    ${task ? "Its step ends, and the task runs again." : "It also loses the paths that it locked with this one."}
   </p>`;
   if (!(await confirm("Break this lock?", body, "Break lock"))) return;
   // The lock may have changed hands while the question was open.
@@ -27,7 +27,9 @@ const TimeLeft = ({ expires }) => duration(Date.parse(expires) - clock.use());
 const row = (lock) =>
   html`<tr key=${lock.path}>
     <td class="fill">
-      <div class="clip"><a class="name" href=${link("log", { path: lock.path })} data-row>${nameOf(lock.path)}</a></div>
+      <div class="clip">
+        <a class="name" href=${link("log", { path: lock.path })} data-row>${nameOf(lock.path)}</a>
+      </div>
     </td>
     <td><${Agent} name=${lock.agent} /></td>
     <td class="wide">${lock.task && html`<${TaskLink} id=${lock.task} />`}</td>
@@ -35,7 +37,9 @@ const row = (lock) =>
     <td class="number">${lock.expires && html`<${TimeLeft} expires=${lock.expires} />`}</td>
     ${
       may("manage") &&
-      html`<td><button class="danger" onClick=${() => breakLock(lock).catch(failed)}>Break</button></td>`
+      html`<td>
+        <button class="danger" onClick=${() => breakLock(lock).catch(failed)}>Break</button>
+      </td>`
     }
   </tr>`;
 

@@ -6,11 +6,15 @@ export function Log({ params: { path, agent, task, before } }) {
   const filter = (name, label, value) =>
     html`<${Filter} name=${name} label=${label} value=${value} resets=${{ before: null }} />`;
   const pager = ({ more, cursor }) =>
-    html`<${Pager} name="before" current=${before} next=${more && cursor} labels=${["Newest", "Older"]} />`;
+    html`<${Pager}
+      name="before" current=${before} next=${more && cursor} labels=${["Newest", "Older"]}
+    />`;
   return html`
     <${Heading} title="Log" about="Who changed what, and why.">
       ${filter("path", "Path", path)}${filter("agent", "Agent", agent)}${filter("task", "Task", task)}
     <//>
-    <${Feed} title="Events" limit=${50} filters=${{ path, agent, task, after: before }} footer=${pager} />
+    <${Feed}
+      title="Events" limit=${50} filters=${{ path, agent, task, after: before }} footer=${pager}
+    />
   `;
 }

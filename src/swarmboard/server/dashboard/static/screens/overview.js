@@ -145,7 +145,7 @@ function Kinds({ counts }) {
 
 const Contested = ({ activity }) =>
   html`<${Card} title="Contested keys">
-    ${loaded(activity, ({ contested, events }) => {
+    ${loaded(activity, ({ contested }) => {
       const row = (each) => html`<li title="Wanted by ${each.agents.join(", ")}">
         <span class="clip"><${KeyLink} name=${each.key} /></span>
         <${Bar} parts=${[["warn", each.count]]} total=${contested[0].count} />
@@ -153,14 +153,18 @@ const Contested = ({ activity }) =>
       </li>`;
       return contested.length
         ? html`<ul class="meters">${contested.map(row)}</ul>`
-        : html`<${Empty} title="No contention">No step was set back in the last ${plural(events, "event")}.<//>`;
+        : html`<${Empty} title="No contention">
+            No step has been set back lately.
+          <//>`;
     })}
   <//>`;
 
 function Workers({ workers }) {
   const row = ({ id, agent, host, pid, kinds, since }) =>
     html`<li key=${id}>
-      <span class="dot good" title="Process ${pid} on ${host}"><span class="clip">${agent}</span></span>
+      <span class="dot good" title="Process ${pid} on ${host}">
+        <span class="clip">${agent}</span>
+      </span>
       <span class="faint">started <${Ago} time=${since} /></span>
       <span class="tags">
         ${Object.entries(kinds).map(
@@ -185,7 +189,9 @@ function Budgets({ path }) {
   const budgets = page.error?.code === "denied" ? { data: { entries: [] } } : page;
   const row = ({ key, value }) =>
     html`<li><${KeyLink} name=${key} /><b>${grouped(value.text)}</b></li>`;
-  const field = html`<${Filter} name="budgets" label="Path of the budgets" value=${path} type="text" />`;
+  const field = html`<${Filter}
+    name="budgets" label="Path of the budgets" value=${path} type="text"
+  />`;
   return html`<${Card} title="Budgets" aside=${field}>
     ${loaded(budgets, ({ entries }) => {
       const numbers = entries.filter((entry) => entry.value.type === "number");

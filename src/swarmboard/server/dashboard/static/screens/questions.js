@@ -38,8 +38,10 @@ function Answer({ question: { id, schema } }) {
     const text = new FormData(event.target).get("answer");
     if (!choices) send(() => (isText ? text : Json.typed(text)));
   };
+  // By the second half of a double click, the next question may have moved under the pointer.
+  const choose = (answer) => (event) => event.detail > 1 || send(() => answer);
   const choice = ([label, answer]) =>
-    html`<button type="button" data-row onClick=${() => send(() => answer)}>${label}</button>`;
+    html`<button type="button" data-row onClick=${choose(answer)}>${label}</button>`;
 
   return html`<form class="form" onSubmit=${submit}>
     ${
@@ -49,9 +51,14 @@ function Answer({ question: { id, schema } }) {
       <textarea name="answer" rows="2" spellcheck=${isText} />
     </label>`
     }
-    ${!choices && !isText && html`<details><summary>Schema</summary><${Value} json=${schema} /></details>`}
+    ${
+      !choices && !isText &&
+      html`<details><summary>Schema</summary><${Value} json=${schema} /></details>`
+    }
     <${Problem} error=${error} />
-    <div class="actions">${choices?.map(choice) ?? html`<button class="primary">Answer</button>`}</div>
+    <div class="actions">
+      ${choices?.map(choice) ?? html`<button class="primary">Answer</button>`}
+    </div>
   </form>`;
 }
 
@@ -76,7 +83,9 @@ export function Questions() {
     ${questions.slice(0, length).map((each) => html`<${Question} key=${each.id} question=${each} />`)}
     ${
       questions.length > length &&
-      html`<button onClick=${() => setLength(length + PAGE)}>Show more of ${count(questions.length)}</button>`
+      html`<button onClick=${() => setLength(length + PAGE)}>
+        Show more of ${count(questions.length)}
+      </button>`
     }
   `;
   return html`

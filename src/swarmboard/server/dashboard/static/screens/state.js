@@ -32,7 +32,9 @@ function TimeTravel({ at }) {
     />
     <div class="actions">
       <button aria-label="Previous revision" disabled=${shown <= floor} onClick=${() => travel(shown - 1)}>‹</button>
-      <${Filter} name="at" label="Revision" value=${at} type="text" inputmode="numeric" placeholder=${count(revision)} />
+      <${Filter}
+        name="at" label="Revision" value=${at} type="text" inputmode="numeric" placeholder=${count(revision)}
+      />
       <button aria-label="Next revision" disabled=${shown >= revision} onClick=${() => travel(shown + 1)}>›</button>
       <button disabled=${at === undefined} onClick=${() => travel(revision)}>Back to now</button>
     </div>
@@ -70,7 +72,9 @@ function Level({ path, at, after, selected, empty }) {
   const rest = (next) =>
     goesOn
       ? html`<${Level} path=${path} at=${at} after=${next} selected=${selected} />`
-      : html`<li><button class="more" data-row onClick=${() => setGoesOn(true)}>Show more</button></li>`;
+      : html`<li>
+          <button class="more" data-row onClick=${() => setGoesOn(true)}>Show more</button>
+        </li>`;
   return loaded(page, (data) =>
     data.branches.length ? [data.branches.map(draw), data.after && rest(data.after)] : empty,
   );
@@ -90,7 +94,9 @@ export function State({ params: { path, key, at } }) {
   const detail = key
     ? html`<${Entry} key=${key} name=${key} at=${at} mayEdit=${mayEdit} />`
     : html`<div class="card">
-        <${Empty} icon="state" title="Pick a key">See its value, every change to it, and why it is so.<//>
+        <${Empty} icon="state" title="Pick a key">
+          See its value, every change to it, and why it is so.
+        <//>
       </div>`;
   return html`
     <${Heading} title="State" about="What the agents share, and how it came to be.">
@@ -99,7 +105,9 @@ export function State({ params: { path, key, at } }) {
     <${TimeTravel} at=${at} />
     <div class="browser">
       <${Card} title="Keys" aside=${html`<${Filter} name="path" label="Path" value=${path} />`}>
-        <ul class="tree"><${Level} key=${path} path=${path} at=${at} selected=${key} empty=${empty} /></ul>
+        <ul class="tree">
+          <${Level} key=${path} path=${path} at=${at} selected=${key} empty=${empty} />
+        </ul>
       <//>
       <div class="stack">
         ${

@@ -62,14 +62,18 @@ function Conversation({ name, until, isRaw }) {
       ? html`<ol class="conversation" ref=${list} tabindex="0" onScroll=${scrolled}>
             ${items.map((item) => html`<${Message} key=${item.position} item=${item} isRaw=${isRaw} />`)}
           </ol>
-          <${Pager} name="until" current=${until} next=${items[0].position - 1 || null} labels=${["Latest", "Earlier"]} />`
+          <${Pager}
+            name="until" current=${until} next=${items[0].position - 1 || null} labels=${["Latest", "Earlier"]}
+          />`
       : html`<${Empty} title="No items">This stream is empty.<//>`;
   return html`<section class="card" aria-label="Conversation">
     <header>
       <h2 class="name">${name}</h2>
       <div class="actions">
         ${page.data && html`<span class="faint">${plural(page.data.length, "item")}</span>`}
-        <a class="button" href=${linkWith({ raw: isRaw ? null : 1 })}>${isRaw ? "Show as chat" : "Show as JSON"}</a>
+        <a class="button" href=${linkWith({ raw: isRaw ? null : 1 })}>
+          ${isRaw ? "Show as chat" : "Show as JSON"}
+        </a>
       </div>
     </header>
     ${loaded(page, draw)}
@@ -82,22 +86,29 @@ export function Streams({ params: { path, after, name, until, raw } }) {
   const row = (stream) =>
     html`<li key=${stream.name}>
       <a href=${linkWith({ name: stream.name, until: null })} aria-current=${stream.name === shown ? "true" : null} data-row>
-        <span class="name clip">${stream.name}</span><span class="preview">${count(stream.length)}</span>
+        <span class="name clip">${stream.name}</span>
+        <span class="preview">${count(stream.length)}</span>
       </a>
     </li>`;
   const list = (streams) =>
     streams.length
       ? html`<ul class="tree">${streams.slice(0, PAGE).map(row)}</ul>
-          <${Pager} name="after" current=${after} next=${streams[PAGE] && streams[PAGE - 1].name} labels=${["First", "Next"]} />`
+          <${Pager}
+            name="after" current=${after} next=${streams[PAGE] && streams[PAGE - 1].name} labels=${["First", "Next"]}
+          />`
       : html`<${Empty} title=${path ? "No streams under this path" : "No streams yet"} />`;
-  const filter = html`<${Filter} name="path" label="Path" value=${path} resets=${{ after: null }} />`;
+  const filter = html`<${Filter}
+    name="path" label="Path" value=${path} resets=${{ after: null }}
+  />`;
   return html`
-    <${Heading} title="Streams" about="Conversations, and other lists that only grow." />
+    <${Heading} title="Streams" about="Conversations, and other lists that agents append to." />
     <div class="browser">
       <${Card} title="Streams" aside=${filter}>${loaded(page, list)}<//>
       ${
         shown
-          ? html`<${Conversation} key=${shown} name=${shown} until=${until} isRaw=${Boolean(raw)} />`
+          ? html`<${Conversation}
+              key=${shown} name=${shown} until=${until} isRaw=${Boolean(raw)}
+            />`
           : page.data &&
             html`<div class="card">
             <${Empty} icon="streams" title="Nothing to read" code='board.append("chat/1", [{"role": "user", "content": "Hi"}])'>

@@ -116,7 +116,10 @@ function Timeline({ id }) {
     });
     if (!items.length) return html`<${Empty} title="No events">They have been compacted away.<//>`;
     return html`
-      ${more && html`<button class="more" onClick=${() => setLimit(limit + PAGE)}>Show earlier events</button>`}
+      ${
+        more &&
+        html`<button class="more" onClick=${() => setLimit(limit + PAGE)}>Show earlier events</button>`
+      }
       <ol class="timeline">${items}</ol>
     `;
   };

@@ -32,7 +32,10 @@ function Filters({ status, kind, agent, root }) {
   const tab = (own) =>
     html`<a href=${linkWith({ status: own, ...FIRST_PAGE })} aria-current=${own === status ? "true" : null}>
       ${own ? statusName(own) : "All"}
-      ${isCounted && html` <span class="faint">${count(tally(counts, { status: own, kind }))}</span>`}
+      ${
+        isCounted &&
+        html` <span class="faint">${count(tally(counts, { status: own, kind }))}</span>`
+      }
     </a>`;
   return html`<div class="toolbar">
     <nav class="tabs" aria-label="Status">${[undefined, ...STATUSES].map(tab)}</nav>
@@ -40,7 +43,9 @@ function Filters({ status, kind, agent, root }) {
       <${Filter} name="kind" label="Kind" value=${kind} resets=${FIRST_PAGE} list="kinds" />
       <${Filter} name="agent" label="Agent" value=${agent} resets=${FIRST_PAGE} />
       <${Filter} name="root" label="Root task" value=${root} resets=${FIRST_PAGE} />
-      <datalist id="kinds">${kindsIn(counts ?? []).map((each) => html`<option value=${each} />`)}</datalist>
+      <datalist id="kinds">
+        ${kindsIn(counts ?? []).map((each) => html`<option value=${each} />`)}
+      </datalist>
     </div>
   </div>`;
 }
@@ -49,14 +54,18 @@ function Selection({ tasks, onClear, onSelectAll }) {
   const button = (action) => {
     const fitting = tasks.filter(action.appliesTo);
     const act = async () => (await perform(action, fitting)) && onClear();
-    return html`<button disabled=${!fitting.length} onClick=${act}>${action.label} ${count(fitting.length)}</button>`;
+    return html`<button disabled=${!fitting.length} onClick=${act}>
+      ${action.label} ${count(fitting.length)}
+    </button>`;
   };
   return html`<div class="selection actions" role="group" aria-label="Selection">
     <strong>${count(tasks.length)} selected</strong>
     ${button(RETRY)}${button(CANCEL)}
     ${
       onSelectAll &&
-      html`<button class="plain" onClick=${onSelectAll}>Select all that match, up to ${count(MOST_SELECTED)}</button>`
+      html`<button class="plain" onClick=${onSelectAll}>
+        Select all that match, up to ${count(MOST_SELECTED)}
+      </button>`
     }
     <button class="plain" onClick=${onClear}>Clear</button>
   </div>`;
@@ -73,8 +82,12 @@ function Table({ tasks, selected, onSelect }) {
       ${may("write") && html`<td class="tick">${box(`Select ${task.id}`, [task])}</td>`}
       <td><div class="clip"><${TaskLink} id=${task.id} data-row /></div></td>
       <td><${Status} status=${task.status} /></td>
-      <td><a class="agent" href=${linkWith({ kind: task.kind, ...FIRST_PAGE })}>${task.kind}</a></td>
-      <td class="wide fill"><div class="clip ${task.error ? "error" : "preview"}">${task.error ?? task.preview}</div></td>
+      <td>
+        <a class="agent" href=${linkWith({ kind: task.kind, ...FIRST_PAGE })}>${task.kind}</a>
+      </td>
+      <td class="wide fill">
+        <div class="clip ${task.error ? "error" : "preview"}">${task.error ?? task.preview}</div>
+      </td>
       <td class="wide">${task.agent && html`<${Agent} name=${task.agent} />`}</td>
       <td class="wide number">${task.attempts}/${task.max_attempts}</td>
       <td class="wide number"><${Ago} time=${task.updated} /></td>
@@ -94,8 +107,10 @@ function Table({ tasks, selected, onSelect }) {
 
 export function Tasks({ params: { status, kind, agent, root, after } }) {
   const filters = { status, kind, agent, root, reverse: true };
-  const page = useRead("ui/tasks", { ...filters, after, limit: PAGE + 1 });
   const [selected, setSelected] = useState(new Map());
+  // Rows hold still while they are being ticked.
+  const paused = selected.size > 0;
+  const page = useRead("ui/tasks", { ...filters, after, limit: PAGE + 1 }, { paused });
   const clear = () => setSelected(new Map());
   useEffect(clear, [status, kind, agent, root]);
 
@@ -112,7 +127,7 @@ export function Tasks({ params: { status, kind, agent, root, after } }) {
   const draw = (found) => {
     const tasks = found.slice(0, PAGE);
     const next = found.length > PAGE && tasks.at(-1).id;
-    // Those on this page as they are now, and in its order where they were posted together.
+    // Tasks that were posted together keep the page's order.
     const onPage = new Set(tasks.map(({ id }) => id));
     const chosen = [
       ...tasks.filter(({ id }) => selected.has(id)),
@@ -120,7 +135,9 @@ export function Tasks({ params: { status, kind, agent, root, after } }) {
     ].sort((one, other) => Date.parse(other.created) - Date.parse(one.created));
     const empty =
       status || kind || agent || root || after
-        ? html`<${Empty} icon="tasks" title="No tasks match"><a href=${link("tasks")}>Clear the filters</a><//>`
+        ? html`<${Empty} icon="tasks" title="No tasks match">
+            <a href=${link("tasks")}>Clear the filters</a>
+          <//>`
         : html`<${Empty} icon="tasks" title="No tasks yet" code='board.post("scan", {"path": "src"})'>
           Post one, and any agent that serves its kind can claim it.
         <//>`;
@@ -129,7 +146,9 @@ export function Tasks({ params: { status, kind, agent, root, after } }) {
       <${Pager} name="after" current=${after} next=${next} labels=${["Newest", "Older"]} />
       ${
         chosen.length > 0 &&
-        html`<${Selection} tasks=${chosen} onClear=${clear} onSelectAll=${(next || after) && selectAll} />`
+        html`<${Selection}
+          tasks=${chosen} onClear=${clear} onSelectAll=${(next || after) && selectAll}
+        />`
       }
     `;
   };

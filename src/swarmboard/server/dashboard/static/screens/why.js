@@ -63,7 +63,10 @@ function Commit({ origin, outputs }) {
         "What it rested on",
         origin.links.map((each) => line(RELATIONS[each.relation][0].toLowerCase(), each)),
       )}
-      ${origin.more_links > 0 && html`<p class="faint">And at least ${count(origin.more_links)} more.</p>`}
+      ${
+        origin.more_links > 0 &&
+        html`<p class="faint">And at least ${count(origin.more_links)} more.</p>`
+      }
       ${list(
         "Its notes",
         origin.notes.map((note) => html`<li class="preview">${note}</li>`),
@@ -88,7 +91,8 @@ function Causes({ name, at, commit, limit }) {
       const deed = output && `${RELATIONS[output.relation][1]} ${shortId(output.name)}`;
       return {
         id: origin.revision,
-        href: linkWith({ commit: origin.revision }),
+        // Pinned, or the graph of a busy key would move on while it is being read.
+        href: linkWith({ commit: origin.revision, at: at ?? last.revision }),
         tone: origin.task ? "busy" : "idle",
         content: html`<span class="spread"><strong class="clip">${origin.agent}</strong>
             <span class="faint">${count(origin.revision)}</span></span>
@@ -115,7 +119,9 @@ function Causes({ name, at, commit, limit }) {
       truncated && html`<a href=${linkWith({ limit: 2 * limit })}>Go further back</a>`;
     return html`<div class="columns">
       <${Card} title="Causes" aside=${further}>
-        <${Graph} nodes=${nodes} edges=${edges} current=${current?.revision} direction="BT" size=${[200, 70]} />
+        <${Graph}
+          nodes=${nodes} edges=${edges} current=${current?.revision} direction="BT" size=${[200, 70]}
+        />
       <//>
       ${current && html`<${Commit} origin=${current} outputs=${outputsOf(current)} />`}
     </div>`;
@@ -126,12 +132,16 @@ export function Why({ params: { key, at, commit, limit } }) {
   const resets = { commit: null, limit: null };
   return html`
     <${Heading} title="Why" about="The agents, tasks and reads that produced a value.">
-      <${Filter} name="key" label="Key" value=${key} resets=${resets} />
-      <${Filter} name="at" label="At revision" value=${at} resets=${resets} type="text" inputmode="numeric" />
+      <${Filter} name="key" label="Key" value=${key} resets=${{ ...resets, at: null }} />
+      <${Filter}
+        name="at" label="At revision" value=${at} resets=${resets} type="text" inputmode="numeric"
+      />
     <//>
     ${
       key
-        ? html`<${Causes} key=${`${at} ${key}`} name=${key} at=${at} commit=${commit} limit=${limit ?? FIRST_LIMIT} />`
+        ? html`<${Causes}
+            key=${key} name=${key} at=${at} commit=${commit} limit=${limit ?? FIRST_LIMIT}
+          />`
         : html`<div class="card">
           <${Empty} icon="why" title="Pick a value to explain">
             Enter its key above, or find it under <a href=${link("state")}>State</a> and press “Why?”.
