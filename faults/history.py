@@ -63,6 +63,8 @@ class Seen(_Record):
     revision: int | None = None
     #: It asked for a revision that may be older than the call.
     is_past: bool = False
+    #: It is what a refused commit was told, and so not an operation of its own.
+    is_refusal: bool = False
 
 
 class Watching(_Record):
@@ -86,6 +88,10 @@ class Surprise(_Record):
 
 
 Record = Intent | Outcome | Seen | Watching | Watched | Surprise
+
+
+def is_read(record: Record) -> bool:
+    return type(record) is Seen and not record.is_refusal
 
 
 def fingerprint(event: Any) -> int:
@@ -119,7 +125,7 @@ class Journal:
 
     def add(self, record: Record) -> None:
         self._map.write(self._encode(record) + b"\n")
-        if type(record) in (Intent, Seen):
+        if type(record) is Intent or is_read(record):
             _COUNT.pack_into(self._map, 0, next(self._operations))
 
 

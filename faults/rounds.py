@@ -21,7 +21,7 @@ import swarmboard
 from faults import client
 from faults.checker import Ending, Violation, check
 from faults.client import LAST_KEY, Brief, Role
-from faults.history import Intent, Journal, Outcome, Seen, count_operations, read_journal
+from faults.history import Intent, Journal, Outcome, count_operations, is_read, read_journal
 from faults.model import INBOX, ON_CHANGE
 from faults.targets import Fault, Target
 from faults.workload import BY_HAND, LEASE
@@ -309,10 +309,12 @@ class Round:
         for output in self._folder.glob("*.log"):
             if self._target.secret and self._target.secret in output.read_text():
                 violations.append(Violation("secret", f"The password is in {output.name}."))
-        if not violations:
-            shutil.rmtree(self._folder)
         records = [record for journal in journals for record in journal]
         tags = {record.tag for record in records if type(record) is Intent}
         verdicts = Counter(record.verdict for record in records if type(record) is Outcome)
-        reads = sum(type(record) is Seen for record in records)
+        reads = sum(map(is_read, records))
+        if not (reads and verdicts["landed"]):
+            violations.append(Violation("progress", "No read or no commit was there to check."))
+        if not violations:
+            shutil.rmtree(self._folder)
         return Report(len(tags) + reads, verdicts, struck, violations, self._folder)

@@ -192,7 +192,7 @@ class Actor:
             self._versions[key] = entry.version
         except swarmboard.Conflict as conflict:
             # A refusal tells of the board too, and must be as true as a read.
-            self._journal.add(Seen(start, monotonic(), {key: conflict.found}))
+            self._journal.add(Seen(start, monotonic(), {key: conflict.found}, is_refusal=True))
             self._versions[key] = conflict.found
             if conflict.found == version:
                 self._journal.add(Surprise(f"A put at the right version was refused: {conflict}"))

@@ -1,6 +1,9 @@
 """The checker can fail: with each deliberate bug, it names the guarantee that broke."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -51,3 +54,8 @@ def test_a_commit_without_a_flush_is_caught(cluster):
         swarmboard.connect(target.url).close()
         bugs.drop_flush(target.url)
         assert catches({"durable"}, target, ["server crash"])
+
+
+def test_the_checker_loads_nothing_of_swarmboard():
+    program = "import sys, faults.checker; assert 'swarmboard' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
