@@ -215,3 +215,33 @@ def test_a_password_is_in_no_repr(own_server, database):
         board.post("job")
         for shown in (board, held, board.claim(), board.transaction(), board.watch()):
             assert own_server.password not in repr(shown) + repr(vars(shown))
+
+
+def test_a_password_with_an_at_sign_and_a_slash_is_not_taken_for_an_address(own_server):
+    live = f"127.0.0.1:{own_server.port}"
+    with pytest.raises(swarmboard.Invalid, match="percent-encoded"):
+        swarmboard.connect(f"postgresql://postgres:x@{live}/hunter2@{live}/postgres")
+
+
+def test_a_wrong_password_is_denied_whatever_letters_it_has(own_server):
+    with pytest.raises(swarmboard.Denied):
+        swarmboard.connect(own_server.url.replace(own_server.password, "a"))
+
+
+@pytest.mark.parametrize(
+    ("upkeep", "statement"),
+    [
+        (lambda board: board.compact(2), b"floor = "),
+        (lambda board: board.fork("copy"), b"'fork'"),
+    ],
+)
+def test_upkeep_whose_reply_was_lost_is_never_reported_as_unwritten(proxy, upkeep, statement):
+    with swarmboard.connect(proxy.url) as board:
+        board.put("key", 2, version=board.put("key", 1, version=0).version)
+        hurry(board, call=0.3)
+        proxy.server_port = free_port()
+        trap = proxy.trap(Mishap.CUT_AFTER, statement)
+        with pytest.raises(swarmboard.OutcomeUnknown) as raised:
+            upkeep(board)
+        assert trap.sprung.is_set()
+        assert "Nothing was written" not in str(raised.value)

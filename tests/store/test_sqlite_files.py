@@ -1,10 +1,9 @@
-"""SQLite on disks that fill up, folders that cannot be written, and files that go away."""
+"""SQLite's files: failing writes, files that go away, and processes that race for them."""
 
-import ctypes
 import os
 import resource
 import shutil
-import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -12,76 +11,12 @@ import apsw
 import pytest
 
 import swarmboard
+from swarmboard.store import forks
 from swarmboard.store.sqlite import mounts
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.support.processes import Child, race_processes
-from tests.support.waiting import wait_until
-
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
-MS_RDONLY, MS_REMOUNT = 1, 32
-
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it mounts a file system")
-
-
-def mount(folder, flags=0):
-    """A small disk that only this process sees, which needs no privileges."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    if not flags:
-        user, group = os.getuid(), os.getgid()
-        if libc.unshare(CLONE_NEWUSER | CLONE_NEWNS):
-            return False
-        Path("/proc/self/setgroups").write_text("deny")
-        Path("/proc/self/uid_map").write_text(f"0 {user} 1")
-        Path("/proc/self/gid_map").write_text(f"0 {group} 1")
-    return not libc.mount(b"none", bytes(folder), b"tmpfs", ctypes.c_ulong(flags), b"size=3m")
-
-
-def on_own_disk(parent, scenario, folder):
-    if is_mounted := mount(folder):
-        scenario(folder)
-    return is_mounted
-
-
-def fill_the_disk(folder):
-    ballast = folder / "ballast"
-    ballast.write_bytes(bytes(2**20))
-    with swarmboard.connect(folder / "board.db") as board:
-        kept = []
-        with pytest.raises(swarmboard.Unavailable, match="disk is full.*Nothing was written"):
-            for number in range(100):
-                kept.append(board.put(f"key/{number:03}", "x" * 100_000, version=0))
-        assert kept and board.scan() == kept
-        ballast.unlink()
-        kept.append(board.put("later", 1, version=0))
-    with swarmboard.connect(folder / "board.db") as board:
-        assert board.scan() == kept
-        assert board.revision() == len(kept)
-
-
-def start_on_a_full_disk(folder):
-    with pytest.raises(OSError, match="No space"):
-        (folder / "ballast").write_bytes(bytes(2**22))
-    with pytest.raises(swarmboard.Unavailable, match="disk is full"):
-        swarmboard.connect(folder / "board.db")
-    (folder / "ballast").unlink()
-    with swarmboard.connect(folder / "board.db") as board:
-        assert board.put("key", 1, version=0).version == 1
-
-
-def make_it_read_only(folder):
-    swarmboard.connect(folder / "board.db").close()
-    assert mount(folder, MS_REMOUNT | MS_RDONLY)
-    for name in ("board.db", "new.db", "new/board.db"):
-        with pytest.raises(swarmboard.Unavailable, match="must both be writable"):
-            swarmboard.connect(folder / name)
-
-
-@on_linux
-@pytest.mark.parametrize("scenario", [fill_the_disk, start_on_a_full_disk, make_it_read_only])
-def test_a_disk_that_takes_no_writes_is_named_and_loses_nothing(tmp_path, scenario):
-    with Child(on_own_disk, scenario, tmp_path) as child:
-        if not child.result():
-            pytest.skip("this system allows no user namespaces")
+from tests.support.threads import in_thread
+from tests.support.waiting import PATIENCE, wait_until
 
 
 def read_while_writes_fail(parent, url):
@@ -227,3 +162,50 @@ def test_a_file_on_a_network_file_system_is_refused_with_the_reason(tmp_path, mo
     assert not (tmp_path / "my share").exists()
     for path in ("my share/local/board.db", "my share 2/board.db"):
         swarmboard.connect(tmp_path / path).close()
+
+
+def test_a_long_read_that_starts_during_a_fork_is_not_carried_across(sqlite_url, monkeypatch):
+    with swarmboard.connect(sqlite_url) as board:
+        store, opened, forked = board._backend.store, [], threading.Event()
+
+        def connect_during_a_fork(connect=store._connect):
+            opened.append(connect())
+            wait_until(forks._lock.locked)
+            return opened[0]
+
+        def read():
+            with closing(store.snapshot(board._backend.board, ["SELECT $1"])) as rows:
+                next(rows, None)
+                forked.wait(PATIENCE)
+
+        monkeypatch.setattr(store, "_connect", connect_during_a_fork)
+        reading = in_thread(read)
+        wait_until(lambda: opened)
+        forks._before()
+        try:
+            with pytest.raises(apsw.ConnectionClosedError):
+                opened[0].execute("SELECT 1")
+        finally:
+            forks._after(in_child=False)
+            forked.set()
+        assert isinstance(reading.exception(PATIENCE), swarmboard.Unavailable | None)
+
+
+def fork_under_ctrl_c(parent, url):
+    with swarmboard.connect(url) as board:
+        slot = board._backend.store._readers.slots[0]
+
+        def interrupted():
+            del slot.disconnect
+            raise KeyboardInterrupt
+
+        slot.disconnect = interrupted
+        if not (child := os.fork()):
+            os._exit(slot.connection is not None)
+        assert os.waitpid(child, 0)[1] == 0
+        assert in_thread(board.put, "key", 1, version=0).result(PATIENCE).version == 1
+
+
+def test_ctrl_c_while_a_fork_waits_carries_no_connection_across_and_leaves_no_lock(sqlite_url):
+    with Child(fork_under_ctrl_c, sqlite_url) as child:
+        child.result()

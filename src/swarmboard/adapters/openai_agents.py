@@ -126,7 +126,7 @@ class BoardSession(SessionABC):
         try:
             if removed:
                 await self._board.purge(self.stream, after=removed[0].position - 1)
-        except Unavailable as error:
+        except (Unavailable, OutcomeUnknown) as error:
             # `Unavailable` would invite a retry, which would remove another item.
             raise OutcomeUnknown(
                 f"Items were removed from {self.stream!r}, but may still be in its history."

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.committer import Committer
@@ -12,6 +12,7 @@ from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
 from swarmboard.model.batch import Head
+from swarmboard.model.errors import OutcomeUnknown, Unavailable
 from swarmboard.rules.command import SYSTEM, Command, Operation
 from swarmboard.rules.expiry import Tick
 from swarmboard.store import base
@@ -26,6 +27,8 @@ _READS_BETWEEN_YIELDS = 16
 
 class Procedure(Operation[R]):
     """An operation of several reads and writes, which runs on the caller's thread or a pool's."""
+
+    writes: ClassVar[bool] = True
 
     def perform(self, engine: "Engine") -> R:
         raise NotImplementedError
@@ -73,7 +76,7 @@ class Engine(Backend, ForkAware):
             result = self._pulse.wait(operation)
         else:
             assert isinstance(operation, Procedure)
-            result = operation.perform(self)
+            result = self._perform(operation)
         if isinstance(result, Exception):
             raise result
         return result  # type: ignore[no-any-return]
@@ -159,6 +162,16 @@ class Engine(Backend, ForkAware):
         )
         self._writer = Writer(Committer(store, board, self._timeout, self._on_commit))
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
+
+    def _perform(self, procedure: Procedure[R]) -> R:
+        """A failure that wrote nothing says nothing of the procedure's earlier transactions."""
+        try:
+            return procedure.perform(self)
+        except Unavailable as error:
+            if not procedure.writes:
+                raise
+            reason = str(error).replace(" Nothing was written.", "")
+            raise OutcomeUnknown(f"{reason} The call may be partly or wholly done.") from None
 
     def _query(self, query: Query[R]) -> R:
         reader = Reader(self.store, self.board)

@@ -89,19 +89,25 @@ class Pulse:
             ):
                 known = self._counters[topic]
                 if counter > known or (exact and counter != known):
-                    self._marks[topic] += 1
-                    if self._waiters[topic]:
-                        for wake in self._waiters[topic].copy():
-                            wake()
-                        self._waiters[topic] = set()
+                    self._wake(topic)
                     # Last, so that the next head makes up for one that Ctrl-C cut short.
                     self._counters[topic] = counter
 
     def close(self) -> None:
         self._closed = True
-        self._wake_all()
+        # Not through `publish`, which does nothing once the thread has seen this and ended.
+        with self._lock:
+            for topic in _TOPICS:
+                self._wake(topic)
         if (hints := self._hints) is not None:
             hints.interrupt()
+
+    def _wake(self, topic: int) -> None:
+        self._marks[topic] += 1
+        if self._waiters[topic]:
+            for wake in self._waiters[topic].copy():
+                wake()
+            self._waiters[topic] = set()
 
     def _wake_all(self) -> None:
         self.publish(Head(0, 0, 0, 0, 0, -2, -2, -2), exact=True)

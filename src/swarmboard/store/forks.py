@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from contextlib import suppress
 
 
 class ForkAware:
@@ -29,7 +30,14 @@ def _before() -> None:
     _lock.acquire()
     _forking.extend(_aware)
     for owner in _forking:
-        owner.before_fork()
+        _prepare(owner)
+
+
+def _prepare(owner: ForkAware) -> None:
+    """This may wait for a commit. Python drops a Ctrl-C that comes meanwhile, and forks anyway."""
+    while True:
+        with suppress(KeyboardInterrupt):
+            return owner.before_fork()
 
 
 def _after(*, in_child: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from typing import ClassVar
 
 import msgspec
 from msgspec import Raw
@@ -38,6 +39,8 @@ _QUERIES = [
 
 class Export(Procedure[Generator[bytes, None, None]]):
     """The whole board from one snapshot, as lines of JSON, without its tokens."""
+
+    writes: ClassVar[bool] = False
 
     def perform(self, engine: Engine) -> Generator[bytes, None, None]:
         engine.call(Revision())

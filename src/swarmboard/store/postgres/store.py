@@ -115,6 +115,11 @@ class PostgresStore(Store, ForkAware):
             raise base.no_such_board(name)
         return int(found[0][0])
 
+    def find_board(self, condition: str) -> str | None:
+        sql = f"SELECT name FROM swarmboard.boards WHERE {condition} LIMIT 1"
+        found = self._retrying(lambda connection: connection.query(sql, []), self._timeout)
+        return str(found[0][0]) if found else None
+
     def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
         bound = [b"%d" % board, *map(parameter, params)]
 
@@ -294,9 +299,9 @@ class PostgresStore(Store, ForkAware):
 
     def _explained(self, error: psycopg.Error) -> Error:
         said, state = self._said(error), error.sqlstate
-        if state == "42501" or (state is None and _REFUSED_LOGIN.search(said)):
+        if state == "42501" or (state is None and _REFUSED_LOGIN.search(str(error))):
             return Denied(f"PostgreSQL refused: {said}.")
-        if state is None and re.search(r"database .* does not exist", said):
+        if state is None and re.search(r"database .* does not exist", str(error)):
             return NotFound(f"PostgreSQL refused: {said}. Create the database first.")
         return Unavailable(
             f"PostgreSQL cannot be used: {said}. Nothing was written.",
@@ -306,12 +311,13 @@ class PostgresStore(Store, ForkAware):
     def _said(self, error: psycopg.Error) -> str:
         said = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
         password = self._settings.get("password")
-        return said.replace(password, "***") if password else said
+        # Only where it stands alone, as gaps inside known words would spell it out.
+        return re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", said) if password else said
 
 
 def _is_well_formed(url: str) -> bool:
     address, _, rest = url.removeprefix("postgresql://").partition("/")
-    return address.count("@") <= 1 and ("@" in address or "@" not in rest.partition("?")[0])
+    return address.count("@") <= 1 and "@" not in rest.partition("?")[0]
 
 
 @lru_cache(maxsize=512)

@@ -7,15 +7,13 @@ from typing import Any
 import apsw
 
 from swarmboard.model.errors import Unavailable
-from swarmboard.store.forks import ForkAware
 from swarmboard.store.sqlite.dialect import translate
 
 
-class Snapshot(ForkAware):
+class Snapshot:
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
         self._lock = threading.Lock()
-        super().__init__()
 
     def rows(self, board: int, queries: Sequence[str]) -> Iterator[tuple[int, tuple[Any, ...]]]:
         try:
@@ -33,10 +31,8 @@ class Snapshot(ForkAware):
         except (apsw.ConnectionClosedError, apsw.CursorClosedError):
             raise Unavailable("The process forked during a long read. Start it again.") from None
         finally:
-            with self._lock:
-                self._connection.close(True)
+            self.close()
 
-    def before_fork(self) -> None:
-        # A connection carried across a fork makes the child's own connections lose commits.
+    def close(self) -> None:
         with self._lock:
             self._connection.close(True)

@@ -3,8 +3,9 @@
 import errno
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,6 +61,7 @@ class SqliteStore(Store, ForkAware):
         self._writer = Slot(self._connect)
         self._poller = Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
+        self._snapshots = weakref.WeakSet[Snapshot]()
         if self._in_memory:
             self._readers = Pool(self._connect, 1)
             self._writer = self._poller = self._readers.slots[0]
@@ -87,6 +89,11 @@ class SqliteStore(Store, ForkAware):
         if board is None and not create:
             raise base.no_such_board(name)
         return int(board or self._transact(add))
+
+    def find_board(self, condition: str) -> str | None:
+        sql = f"SELECT name FROM swarmboard_boards WHERE {condition} LIMIT 1"
+        name: str | None = self._reading(self._readers.pick(), lambda c: c.execute(sql).get)
+        return name
 
     def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
         def query(cursor: apsw.Cursor) -> tuple[Head, Rows]:
@@ -124,16 +131,18 @@ class SqliteStore(Store, ForkAware):
         return self._transact(run_all)
 
     def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
-        def connect_again(cursor: apsw.Cursor) -> apsw.Connection:
+        def connect_again(cursor: apsw.Cursor) -> Snapshot:
             connection = self._connect()
             if self._in_memory:
                 with connection.backup("main", cursor.connection, "main") as backup:
                     backup.step()
-            return connection
+            # Under the slot's lock, so that a fork cannot come in between.
+            self._snapshots.add(snapshot := Snapshot(connection))
+            return snapshot
 
-        connection = self._reading(self._readers.pick(), connect_again)
+        snapshot = self._reading(self._readers.pick(), connect_again)
         try:
-            yield from Snapshot(connection).rows(board, queries)
+            yield from snapshot.rows(board, queries)
         except apsw.Error as error:
             raise self._explained(error) from None
 
@@ -198,19 +207,21 @@ class SqliteStore(Store, ForkAware):
     # A connection carried across a fork loses commits, so none is open while it happens.
 
     def before_fork(self) -> None:
-        self._writing.acquire()
-        self._drop_file_lock()
-        for slot in self._slots():
-            slot.lock.acquire()
-            if not self._in_memory:
-                slot.disconnect()
-        if self._identity is not None:
-            self._identity.forget_log()
+        with ExitStack() as held:
+            held.enter_context(self._writing)
+            self._drop_file_lock()
+            for slot in self._slots():
+                held.enter_context(slot.lock)
+                if not self._in_memory:
+                    slot.disconnect()
+            for snapshot in self._snapshots:
+                snapshot.close()
+            if self._identity is not None:
+                self._identity.forget_log()
+            self._held_for_fork = held.pop_all()
 
     def after_fork_in_parent(self) -> None:
-        for slot in self._slots():
-            slot.lock.release()
-        self._writing.release()
+        self._held_for_fork.close()
 
     def after_fork_in_child(self) -> None:
         for slot in self._slots():
