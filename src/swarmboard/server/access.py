@@ -18,13 +18,13 @@ from swarmboard.engine.queries.state import Get
 from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
-from swarmboard.model.errors import Denied, Error, Invalid, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Denied, Error, Invalid, OutcomeUnknown, Rewound, Unavailable
 from swarmboard.rules.command import Caller, Command, Operation
 from swarmboard.rules.receipts import Idempotency, Receipt, Receipted
 from swarmboard.rules.subscriptions import Subscribe
 from swarmboard.rules.tokens import Checked, Grant
 from swarmboard.server import scopes, views
-from swarmboard.server.hosting import Boards, Hosted, is_drop
+from swarmboard.server.hosting import Boards, Hosted, is_drop, rewound
 from swarmboard.server.replay import Replay
 from swarmboard.store.base import closed
 
@@ -231,6 +231,8 @@ class Access(Backend):
     def _explained(self, error: Error) -> Error:
         if is_drop(error):
             self.boards.forget(self._hosted)
+        elif isinstance(error, Rewound):
+            return rewound()
         elif str(error) == _CLOSED:
             return Unavailable("The server was closing this board. Nothing was written.")
         return error

@@ -13,14 +13,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
-from swarmboard.client.remote import requests
+from swarmboard.client.remote import paging, requests
 from swarmboard.client.remote.operations import BY_NAME, Declared, Permission
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.queries.tasks import GetTask
 from swarmboard.engine.reader import Query
 from swarmboard.model.checks import shown
-from swarmboard.model.errors import Error, Invalid, NotFound
+from swarmboard.model.errors import Error, Invalid, NotFound, Unavailable
 from swarmboard.model.results import Task
 from swarmboard.rules.command import Command
 from swarmboard.rules.posting import NewTasks, Post
@@ -37,9 +37,12 @@ from swarmboard.server.messages import (
     json_reply,
     parameters_of,
     server_fault,
+    to_json,
 )
 
 MOST_CALLS = 5000
+BATCH_REPLY_BYTES = requests.BODY_BYTES
+_READS_TOGETHER = 128
 # A larger body is decoded on a thread, so that other requests go on.
 _SMALL_BODY = 256 * 1024
 
@@ -108,8 +111,7 @@ async def batch(request: Request) -> Response:
     access = await access_of(request)
     seconds = idempotency.seconds_kept(request.scope)
     calls = await decoded(lambda body: _read_calls(access, body, seconds), await body_of(request))
-    reads = (_attempted(access, each) for each in calls if isinstance(each, Query))
-    found = iter(await asyncio.gather(*reads))
+    found = iter(await _read_all(access, [each for each in calls if isinstance(each, Query)]))
     writes = [each for each in calls if isinstance(each, tuple)]
     written = iter(await access.async_call_many(*zip(*writes, strict=True)) if writes else ())
     answers = (
@@ -119,11 +121,26 @@ async def batch(request: Request) -> Response:
     return json_reply([_reply(answer) for answer in answers])
 
 
-async def _attempted(access: Access, query: Query[Any]) -> Any:
-    try:
-        return await access.read(query)
-    except Error as error:
-        return error
+async def _read_all(access: Access, queries: list[Query[Any]]) -> list[msgspec.Raw | Error]:
+    """Once the reply is full, the other reads are left for the client to send again."""
+    answers: list[msgspec.Raw | Error] = []
+    size = 0
+
+    async def attempt(query: Query[Any]) -> msgspec.Raw | Error:
+        nonlocal size
+        try:
+            result = await access.read(query) if size < BATCH_REPLY_BYTES else None
+        except Error as error:
+            return error
+        if size >= BATCH_REPLY_BYTES:
+            return Unavailable("The reply to this batch is full. Send this read again.")
+        encoded = to_json(result)
+        size += len(encoded)
+        return msgspec.Raw(encoded)
+
+    for start in range(0, len(queries), _READS_TOGETHER):
+        answers += await asyncio.gather(*map(attempt, queries[start : start + _READS_TOGETHER]))
+    return answers
 
 
 def _declared(name: str) -> Declared:
@@ -143,6 +160,8 @@ async def _perform(
         operation.by = replace(by, agent=task.agent) if task and task.agent else by
     if isinstance(operation, Command):
         return await access.write(operation, once)
+    if isinstance(operation, paging.Listing) and paging.may_overflow(operation):
+        return await _one_page(access, operation)
     if isinstance(operation, Query):
         return await access.read(operation)
     if isinstance(operation, requests.PostOne):
@@ -153,6 +172,17 @@ async def _perform(
     if once is not None and isinstance(operation, Procedure):
         return await request.app.state.procedures.run(access, declared, operation, once)
     return await access.async_call(operation)
+
+
+async def _one_page(access: Access, listing: paging.Listing) -> Any:
+    """A part of a listing must not pass for the whole, so a longer one is refused."""
+    result = await access.read(replace(listing, limit=paging.MOST_ROWS + 1))
+    if len(paging.rows_of(result)) > paging.MOST_ROWS:
+        raise Invalid(
+            f"A reply lists at most {paging.MOST_ROWS:,}, and there are more. "
+            "Page through them with `limit` and `after`."
+        )
+    return result
 
 
 async def _post(access: Access, asked: requests.PostOne, once: Idempotency | None) -> Task:

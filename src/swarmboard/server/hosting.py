@@ -8,7 +8,7 @@ from contextlib import suppress
 from swarmboard.engine.engine import Engine
 from swarmboard.engine.queries.tokens import FindToken
 from swarmboard.model.checks import check_name
-from swarmboard.model.errors import NotFound, Unavailable
+from swarmboard.model.errors import NotFound, Rewound, Unavailable
 from swarmboard.rules.tokens import Grant
 from swarmboard.server.gathering import Gatherer
 from swarmboard.store.base import board_dropped
@@ -82,6 +82,8 @@ class Boards:
                     return await engine.async_call(FindToken(digest))
             except NotFound:
                 self.forget(hosted)
+            except Rewound:
+                raise rewound() from None
 
     def forget(self, hosted: Hosted) -> None:
         """Close a board, so that the next request for its name opens it afresh."""
@@ -117,6 +119,14 @@ class Boards:
             if hosted.engine.board == closed.engine.board:
                 return hosted
         raise board_dropped()
+
+
+def rewound() -> Rewound:
+    """The server does not reconnect by itself: its clients hold versions that would come again."""
+    return Rewound(
+        "The database has lost commits that this server saw, as in a failover to an asynchronous "
+        "replica or a restore. Check its boards and tokens, then restart the server."
+    )
 
 
 def stopping() -> Unavailable:

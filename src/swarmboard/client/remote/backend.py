@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from swarmboard.client.remote import transfers
+from swarmboard.client.remote import paging, transfers
 from swarmboard.client.remote.following import Follower
 from swarmboard.client.remote.sender import Patience, Reading, Sender
 from swarmboard.client.remote.transport import Transport
@@ -27,6 +27,15 @@ from swarmboard.store.forks import ForkAware
 R = TypeVar("R")
 
 _READ_THREADS = 8
+
+
+def default_board(url: str, timeout: float) -> str:
+    """The name of the token's board, or else of the server's."""
+    transport = Transport(url, None, Patience(timeout).timeout)
+    try:
+        return Sender(transport, None, timeout).open(create=False).board
+    finally:
+        transport.close()
 
 
 class Remote(Backend, ForkAware):
@@ -57,6 +66,8 @@ class Remote(Backend, ForkAware):
             result = self._pulse.wait(operation)
         elif isinstance(operation, Procedure):
             result = self._perform(operation)
+        elif isinstance(operation, paging.Listing) and paging.may_overflow(operation):
+            result = paging.in_pages(self._sender.ask, operation)
         else:
             result = self._sender.ask(operation)
         if isinstance(result, Exception):

@@ -74,7 +74,7 @@ class Reading(Command[Any]):
 
 
 class Sender:
-    def __init__(self, transport: Transport, board_name: str, timeout: float) -> None:
+    def __init__(self, transport: Transport, board_name: str | None, timeout: float) -> None:
         self.transport, self.timeout = transport, timeout
         self._board_name = board_name
         self.query = ""
@@ -83,7 +83,7 @@ class Sender:
 
     def open(self, *, create: bool) -> Opened:
         """From now on, requests are for this very board, and not for a later one of its name."""
-        self.query = urlencode({"board": self._board_name})
+        self.query = "" if self._board_name is None else urlencode({"board": self._board_name})
         opened: Opened = self.ask(Open(create), min(self.timeout, _OPENING_SECONDS))
         self.query += f"&board_id={opened.board_id}"
         return opened
