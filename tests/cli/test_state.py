@@ -133,3 +133,30 @@ def test_a_board_is_exported_imported_forked_compacted_and_purged(shell, tmp_pat
     assert shell.json("retention", "--revisions", 100) == {"age": None, "revisions": 100}
     shell("drop", "--yes", "--board", "copy")
     assert [board["name"] for board in shell.json("boards")] == ["default", "earlier", "piped"]
+
+
+def test_a_negative_number_stays_as_it_was_typed(local):
+    local("put", "-5", "--json", "-1e3", "--version", 0, "-m", "-7")
+    event = local.json("log")
+    assert (event["key"], event["value"], event["reason"]) == ("-5", -1000, "-7")
+    assert "No such option" in local("post", "--typo", "-5", code=2)
+
+
+def test_a_refused_write_makes_no_database(local, tmp_path):
+    local.url = str(tmp_path / "mistyped.db")
+    local("put", "a//b", 1, "--version", 0, code=2)
+    local("put", "plan", 1, "--version", 4, code=3)
+    local("post", "job", "--depends-on", "nothing", code=4)
+    local("work", "job", "--", "no-such", code=2)
+    assert not list(tmp_path.glob("mistyped*"))
+    assert local("put", "plan", 1, "--version", 0) == "plan is at version 1"
+    assert local("get", "plan") == "1"
+
+
+def test_boards_are_listed_without_a_default_one(shell):
+    shell("put", "plan", 1, "--version", 0)
+    shell("put", "plan", 1, "--version", 0, "--board", "other")
+    if not shell.url.startswith("http"):  # a server keeps its own
+        shell("drop", "--yes")
+    names = [board["name"] for board in shell.json("boards")]
+    assert names == ["default"] * shell.url.startswith("http") + ["other"]

@@ -7,8 +7,17 @@ from typing import Any
 import click
 
 from swarmboard import Board
-from swarmboard.cli.options import at_option, board_command, reason_option, under_leases
-from swarmboard.cli.terminal import printable, progress, remark, report, show_all, show_value
+from swarmboard.cli.opening import list_boards
+from swarmboard.cli.options import (
+    at_option,
+    board_command,
+    json_option,
+    reason_option,
+    under_leases,
+    url_option,
+)
+from swarmboard.cli.terminal import progress, remark, report, show_all, show_value
+from swarmboard.model.printing import printable
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
@@ -21,10 +30,12 @@ def _confirm(question: str, *, yes: bool) -> None:
     click.confirm(printable(question), abort=True, err=True)
 
 
-@board_command()
-def boards(board: Board) -> None:
+@click.command()
+@url_option
+@json_option
+def boards(url: str | None) -> None:
     """List the boards in the database."""
-    show_all(board.boards(), "name revision floor time", empty="No boards.")
+    show_all(list_boards(url), "name revision floor time", empty="No boards.")
 
 
 @board_command()

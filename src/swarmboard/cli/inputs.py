@@ -5,9 +5,9 @@ from typing import Any
 import click
 import msgspec
 
-from swarmboard.cli.terminal import printable
 from swarmboard.model.errors import Invalid
 from swarmboard.model.limits import COMMIT_BYTES
+from swarmboard.model.printing import printable
 from swarmboard.model.values import decode
 
 

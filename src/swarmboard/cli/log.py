@@ -11,12 +11,12 @@ from swarmboard.cli.options import at_option, board_command
 from swarmboard.cli.terminal import (
     as_json,
     cell,
-    printable_lines,
     show_table,
     show_value,
     wants_json,
     write_line,
 )
+from swarmboard.model.printing import printable_lines
 
 _PAGE_EVENTS = 500
 _HEADINGS = ("revision", "time", "agent", "type", "subject", "value", "reason")

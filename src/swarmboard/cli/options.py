@@ -78,9 +78,14 @@ def board_command(
         def run(url: str | None, board: str, agent: str | None, **arguments: Any) -> None:
             from swarmboard.client.connecting import connect
 
-            with connect(
-                url, board=board, agent=agent or default_agent(), create=creates
-            ) as opened:
+            agent = agent or default_agent()
+            if creates:
+                from swarmboard.cli.opening import open_for_writing
+
+                opened = open_for_writing(url, board, agent)
+            else:
+                opened = connect(url, board=board, agent=agent, create=False)
+            with opened:
                 function(opened, **arguments)
 
         command = click.command(name, cls=Command)(run)

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from swarmboard.cli.terminal import as_json, printable
+from swarmboard.cli.terminal import as_json
 from swarmboard.model.errors import Error
+from swarmboard.model.printing import printable
 
 # Each is the function of that name in its module, which is imported only when it is used.
 SECTIONS = {
@@ -91,13 +92,12 @@ class Root(click.Group):
 
 class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # A space keeps a negative number from being taken for an option.
-        is_option = [False, *(arg.startswith("--") for arg in args)]
-        spaced = [
-            f" {arg}" if _NEGATIVE_NUMBER.fullmatch(arg) and not follows_option else arg
-            for arg, follows_option in zip(args, is_option, strict=False)
-        ]
-        return super().parse_args(ctx, spaced if "--" not in args else args)
+        plain = ["0" if _NEGATIVE_NUMBER.fullmatch(arg) else arg for arg in args]
+        if plain != args:
+            # Once no other option is unknown, negative numbers can pass as unknown ones.
+            self.make_parser(ctx).parse_args(plain)
+            ctx.ignore_unknown_options = True
+        return super().parse_args(ctx, args)
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})

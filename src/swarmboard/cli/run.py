@@ -30,10 +30,10 @@ def run(target: str, processes: int, url: str | None, board: str, grace: float |
     \b
     swarmboard run app:swarm --processes 4
     """
+    from swarmboard.swarm.logs import log_to_standard_error
     from swarmboard.swarm.supervisor import StartFailed, logger, supervise
-    from swarmboard.swarm.worker import LOG_FORMAT
 
-    logging.basicConfig(format=LOG_FORMAT)
+    log_to_standard_error()
     logger.setLevel(logging.INFO)
     try:
         supervise(target, processes=processes, url=url, board=board, grace=grace)

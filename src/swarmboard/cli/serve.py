@@ -1,6 +1,5 @@
 """The `serve` command."""
 
-import logging
 from typing import Any
 
 import click
@@ -31,6 +30,7 @@ def serve(url: str | None, **options: Any) -> None:
     printed. `swarmboard token` makes narrower ones for agents.
     """
     from swarmboard import server
+    from swarmboard.swarm.logs import log_to_standard_error
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log_to_standard_error()
     server.serve(url, **options)

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from swarmboard import Board, Status
 from swarmboard.cli.options import board_command
-from swarmboard.cli.terminal import printable, show_table, show_value, wants_json, write_line
+from swarmboard.cli.terminal import show_table, show_value, wants_json, write_line
+from swarmboard.model.printing import printable
 
 
 @board_command()

@@ -9,7 +9,6 @@ from swarmboard.cli.inputs import JSON, json_lines
 from swarmboard.cli.options import board_command, limit_option, reason_option, under_leases
 from swarmboard.cli.root import TimedOut
 from swarmboard.cli.terminal import (
-    printable_lines,
     report,
     row_of,
     show_all,
@@ -17,6 +16,7 @@ from swarmboard.cli.terminal import (
     wants_json,
     write_line,
 )
+from swarmboard.model.printing import printable_lines
 from swarmboard.rules.lifecycle import no_such_task
 
 _FIELDS = "id kind status agent attempts priority parent created due error context:json result:json"

@@ -10,19 +10,11 @@ from typing import Any
 import click
 import msgspec
 
+from swarmboard.model.printing import printable
+
 # JSON leaves these as they are: DEL, C1 controls, line separators and bidirectional overrides.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _CELL_WIDTH = 200
-
-
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def as_json(value: Any, *, indent: int = 0) -> str:

@@ -1,29 +1,39 @@
 """The `work` command: any program as an agent."""
 
 import asyncio
-import logging
 import os
 import shutil
-import signal
-from collections.abc import Sequence
-from contextlib import suppress
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
 import msgspec
 
-from swarmboard import AsyncStep, Board, Invalid, Swarm
+from swarmboard import AsyncBoard, AsyncStep, Board, Error, Invalid, Swarm
+from swarmboard.cli import reaper
 from swarmboard.cli.options import board_command
-from swarmboard.cli.terminal import printable_lines, report
+from swarmboard.cli.terminal import report
 from swarmboard.model.limits import VALUE_BYTES
+from swarmboard.model.printing import printable_lines
 from swarmboard.model.values import decode, dumps
+from swarmboard.rules.command import split_step_token
+from swarmboard.swarm.logs import log_to_standard_error
+
+#: The exit code, the output, and the end of what it wrote to standard error.
+_Exit = tuple[int, bytes, str]
 
 _ERROR_BYTES = 2000
-
-
-class _PrintableFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable_lines(super().format(record))
+# The events by which a claim's holder ends it, and how a run counts them.
+_OUTCOMES = {
+    "task.completed": "completed",
+    "task.handed_off": "handed_off",
+    "task.retrying": "retried",
+    "task.failed": "failed",
+    "task.released": "released",
+}
 
 
 @board_command(creates=True)
@@ -54,19 +64,59 @@ def work(
     @swarm.task(kind, agent=board.agent, **options)
     async def run_program(step: AsyncStep) -> Any:
         task = {"SWARMBOARD_TASK": step.task.id, "SWARMBOARD_CLAIM": step.token}
-        code, output, errors = await _run(command, step.context, {**os.environ, **where, **task})
+        env = {**os.environ, **where, **task}
+        running = asyncio.create_task(_run(command, step.context, env, tell_reaper))
+        try:
+            code, output, errors = await _outlasting(running, board.aio(), step)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if outcome := await _own_ending(board.aio(), step):
+            return step._end(outcome)
         if code:
             ending = f"was ended by signal {-code}" if code < 0 else f"exited with {code}"
             return await step.fail(f"{command[0]} {ending}. {errors}".strip())
         return _result(output, as_text=text)
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PrintableFormatter())
-    logging.getLogger("swarmboard").addHandler(handler)
-    counts = swarm.run(board, until_idle=until_idle)
+    log_to_standard_error()
+    with _reaping() as tell_reaper:
+        counts = swarm.run(board, until_idle=until_idle)
     report(
         counts, ", ".join(f"{count} {outcome}" for outcome, count in counts.items()) or "No tasks"
     )
+
+
+@contextmanager
+def _reaping() -> Iterator[Callable[[int], object]]:
+    command = [sys.executable, "-I", "-S", reaper.__file__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as run:
+        pipe = run.stdin
+        assert pipe
+        yield lambda leader: pipe.write(b"%d\n" % leader)
+
+
+async def _outlasting(running: "asyncio.Task[_Exit]", board: AsyncBoard, step: AsyncStep) -> _Exit:
+    """A program that has ended its own task has lost its lease, and may still run to its end."""
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        outcome = None if step._ended else await _own_ending(board, step)
+        if outcome is None or outcome == "released":  # which a broken lock does too
+            raise
+    step._end(outcome)
+    return await running
+
+
+async def _own_ending(board: AsyncBoard, step: AsyncStep) -> str | None:
+    """How the program has ended the step through its token, if it has."""
+    task_id, claim = split_step_token(step.token)
+    with suppress(Error):
+        for event in await board.log(after=claim, task=task_id):
+            if event.type == "task.claimed":
+                break
+            if event.type in _OUTCOMES:
+                return _OUTCOMES[event.type] if event.agent == board.agent else None
+    return None
 
 
 def _result(output: bytes, *, as_text: bool) -> Any:
@@ -77,8 +127,9 @@ def _result(output: bytes, *, as_text: bool) -> Any:
     return text.rstrip("\r\n")
 
 
-async def _run(command: Sequence[str], context: Any, env: dict[str, str]) -> tuple[int, bytes, str]:
-    """The exit code, the output, and the end of what it wrote to standard error."""
+async def _run(
+    command: Sequence[str], context: Any, env: dict[str, str], tell_reaper: Callable[[int], object]
+) -> _Exit:
     pipe = asyncio.subprocess.PIPE
     # In a session of its own, Ctrl-C leaves it its grace, and a kill reaches its children.
     process = await asyncio.create_subprocess_exec(
@@ -88,18 +139,20 @@ async def _run(command: Sequence[str], context: Any, env: dict[str, str]) -> tup
     assert process.stdout
     assert process.stderr
     try:
+        tell_reaper(process.pid)
         process.stdin.write(f"{dumps(context)}\n".encode())
         process.stdin.close()
         output, errors = await asyncio.gather(_collect(process.stdout), _relay(process.stderr))
         return await process.wait(), output, errors
     except BaseException:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        reaper.kill_group(process.pid)
         with suppress(TimeoutError):
             async with asyncio.timeout(1):
                 await process.stdout.read()  # its end is not seen before its output is read
                 await process.wait()
         raise
+    finally:
+        tell_reaper(-process.pid)
 
 
 async def _collect(stream: asyncio.StreamReader) -> bytes:

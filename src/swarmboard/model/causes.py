@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from swarmboard.model.printing import printable
+
 Relation = Literal[
     "wrote",
     "deleted",
@@ -103,7 +105,7 @@ class Cause(Struct, frozen=True):
         return next((origin for origin in self.origins if origin.revision == revision), None)
 
     def __str__(self) -> str:
-        return "\n".join(map(_printable, _Tree(self).lines))
+        return "\n".join(map(printable, _Tree(self).lines))
 
 
 class _Tree:
@@ -179,8 +181,3 @@ def _author(origin: Origin) -> str:
     if origin.task is not None:
         text += f" in {f'{origin.kind} ' if origin.kind else ''}task {origin.task}"
     return text if origin.reason is None else f"{text}: {origin.reason}"
-
-
-def _printable(line: str) -> str:
-    """Users' text must neither start a line of its own nor steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)

@@ -48,6 +48,10 @@ class Store(ABC):
         """The id of the board with this name. Ids are never used again."""
 
     @abstractmethod
+    def find_board(self, condition: str) -> str | None:
+        """The name of any board whose row meets this SQL condition."""
+
+    @abstractmethod
     def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
         """Durable rows, and the head in the same snapshot. The first column is never NULL."""
 

@@ -17,6 +17,7 @@ from swarmboard.engine.queries.tasks import HasWork, PendingKinds
 from swarmboard.engine.writer import call_on_loop
 from swarmboard.model.batch import Topic
 from swarmboard.model.errors import Error, OutcomeUnknown, Unavailable
+from swarmboard.model.printing import printable, printable_lines
 from swarmboard.model.results import Task
 from swarmboard.rules.command import Caller, Command, Operation, R
 from swarmboard.rules.posting import new_ids
@@ -124,13 +125,13 @@ class Runner:
         if isinstance(ending, Fail):
             level = logging.WARNING if outcome == "retried" else logging.ERROR
             fate = "will be tried again" if outcome == "retried" else "failed"
-            report = ending.traceback or ending.error
-            logger.log(level, "Task %r (%s) %s: %s", task.id, task.kind, fate, report.rstrip())
+            report = printable_lines((ending.traceback or ending.error).rstrip())
+            logger.log(level, "Task %r (%s) %s: %s", task.id, printable(task.kind), fate, report)
         elif isinstance(answer, Exception):
             level = logging.WARNING if outcome == "lost" else logging.INFO
-            logger.log(level, "Task %r (%s): %s", task.id, task.kind, answer)
+            logger.log(level, "Task %r (%s): %s", task.id, printable(task.kind), answer)
         else:
-            logger.debug("Task %r (%s): %s", task.id, task.kind, outcome)
+            logger.debug("Task %r (%s): %s", task.id, printable(task.kind), outcome)
 
     # Duties.
 

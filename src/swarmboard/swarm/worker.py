@@ -15,11 +15,11 @@ from typing import Any
 
 from swarmboard.client.connecting import connect
 from swarmboard.model.errors import Error, Invalid
+from swarmboard.swarm.logs import log_to_standard_error
 from swarmboard.swarm.swarm import Swarm
 
 #: After the grace period, a worker has this long to free its tasks and exit.
 EXIT_SECONDS = 3.0
-LOG_FORMAT = "%(asctime)s %(levelname)s [%(process)d] %(message)s"
 
 logger = logging.getLogger("swarmboard")
 
@@ -54,7 +54,7 @@ def work(orders: Orders, supervisor: Connection) -> None:
         _exit_within(EXIT_SECONDS)
         sys.exit(1)
     # After the import, so that the program's own set-up of logging wins.
-    logging.basicConfig(format=LOG_FORMAT)
+    log_to_standard_error()
     if orders.grace is not None:
         swarm.grace = orders.grace
     loaded.append(swarm)
