@@ -6,7 +6,6 @@ Drawing is left out: it is the same on both boards, and would only hide a differ
 """
 
 import http.client
-import shutil
 import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,6 +15,7 @@ import swarmboard
 from benchmarks.model import Figure, Growth, Run, Side
 from benchmarks.rows import growth
 from benchmarks.workload import Stopwatch, expect
+from devtools.programs import chromium
 from swarmboard.server import create_app
 from tests.support.servers import TOKEN, serving
 
@@ -40,9 +40,9 @@ SCREENS = {
 def _requests_of(address: str, screen: str, shown: str) -> list[str]:
     from playwright.sync_api import sync_playwright
 
-    made = []
+    made, path = [], chromium()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=path).new_page()
         page.on("request", lambda request: made.append(request.url.removeprefix(address)))
         page.goto(f"{address}/?token={TOKEN}#/{screen}")
         page.wait_for_selector(shown)

@@ -1,11 +1,10 @@
 """One Chromium for the session, and a page that fails its test on any error or outside request."""
 
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import swarmboard
+from devtools.programs import chromium
 from tests.support.servers import TOKEN
 from tests.support.waiting import PATIENCE
 
@@ -15,9 +14,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 # Playwright runs an event loop on this thread, so it stops before other folders' async tests start.
 @pytest.fixture(scope="package")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("Chromium is not on PATH.")
+    path = chromium()
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
