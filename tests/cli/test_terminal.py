@@ -115,3 +115,12 @@ def test_the_reference_has_every_command_and_exit_code(local):
         assert re.search(rf"^  {name} +\w", overview, re.MULTILINE), name
     for code, number in EXIT_CODES.items():
         assert f"| {number} | `{code}`" in reference
+
+
+def test_a_read_loads_only_what_it_needs(local):
+    local("put", "plan", 1, "--version", 0)
+    command = [sys.executable, "-v", "-m", "swarmboard", "get", "plan", "--url", local.url]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = set(re.findall(r"^import '([\w.]+)'", run.stderr, re.MULTILINE))
+    assert "swarmboard.engine.engine" in loaded
+    assert not loaded & {"asyncio", "rich", "swarmboard.swarm", "swarmboard.client.aio.board"}

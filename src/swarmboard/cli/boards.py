@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from swarmboard import Board
 from swarmboard.cli.opening import list_boards
 from swarmboard.cli.options import (
     at_option,
@@ -17,6 +16,7 @@ from swarmboard.cli.options import (
     url_option,
 )
 from swarmboard.cli.terminal import progress, remark, report, show_all, show_value
+from swarmboard.client.sync.board import Board
 from swarmboard.model.printing import printable
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from swarmboard import Board
 from swarmboard.cli.options import MOMENT, board_command, lease_option, reason_option
 from swarmboard.cli.terminal import report, show_all
+from swarmboard.client.sync.board import Board
 
 
 @board_command(creates=True)

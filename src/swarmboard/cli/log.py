@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from swarmboard import Board, Event
 from swarmboard.cli.options import at_option, board_command
 from swarmboard.cli.terminal import (
     as_json,
@@ -16,7 +15,9 @@ from swarmboard.cli.terminal import (
     wants_json,
     write_line,
 )
+from swarmboard.client.sync.board import Board
 from swarmboard.model.printing import printable_lines
+from swarmboard.model.results import Event
 
 _PAGE_EVENTS = 500
 _HEADINGS = ("revision", "time", "agent", "type", "subject", "value", "reason")

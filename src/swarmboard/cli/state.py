@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from swarmboard import Board, Entry, NotFound
 from swarmboard.cli.inputs import JSON
 from swarmboard.cli.options import (
     at_option,
@@ -14,6 +13,9 @@ from swarmboard.cli.options import (
     under_leases,
 )
 from swarmboard.cli.terminal import cell, remark, report, show_all, show_value, wants_json
+from swarmboard.client.sync.board import Board
+from swarmboard.model.errors import NotFound
+from swarmboard.model.results import Entry
 
 version_option = click.option(
     "--version", type=int, required=True, help="The version that you read, or 0 for a new entry."

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 
-from swarmboard import Board, Status
 from swarmboard.cli.options import board_command
 from swarmboard.cli.terminal import show_table, show_value, wants_json, write_line
+from swarmboard.client.sync.board import Board
 from swarmboard.model.printing import printable
+from swarmboard.model.results import Status
 
 
 @board_command()

@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from swarmboard import Board, Step
 from swarmboard.cli.inputs import JSON
 from swarmboard.cli.options import MOMENT, board_command, lease_option, reason_option
 from swarmboard.cli.root import TimedOut
 from swarmboard.cli.terminal import as_json, remark, report
+from swarmboard.client.sync.board import Board
+from swarmboard.client.sync.step import Step
 
 Put = tuple[str, int, list[Any]]
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from swarmboard import Board
 from swarmboard.cli.inputs import JSON, json_lines
 from swarmboard.cli.options import (
     at_option,
@@ -14,6 +13,7 @@ from swarmboard.cli.options import (
     under_leases,
 )
 from swarmboard.cli.terminal import report, show_all
+from swarmboard.client.sync.board import Board
 
 
 @board_command(creates=True)

@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from swarmboard import Board, Status
 from swarmboard.cli.inputs import JSON, json_lines
 from swarmboard.cli.options import board_command, limit_option, reason_option, under_leases
 from swarmboard.cli.root import TimedOut
@@ -16,7 +15,9 @@ from swarmboard.cli.terminal import (
     wants_json,
     write_line,
 )
+from swarmboard.client.sync.board import Board
 from swarmboard.model.printing import printable_lines
+from swarmboard.model.results import Status
 from swarmboard.rules.lifecycle import no_such_task
 
 _FIELDS = "id kind status agent attempts priority parent created due error context:json result:json"

@@ -5,7 +5,6 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from swarmboard import Board
 from swarmboard.cli.options import board_command
 from swarmboard.cli.terminal import (
     as_json,
@@ -16,6 +15,7 @@ from swarmboard.cli.terminal import (
     show_value,
     wants_json,
 )
+from swarmboard.client.sync.board import Board
 from swarmboard.client.tokens import create_token, list_tokens, revoke_token
 
 

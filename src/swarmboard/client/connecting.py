@@ -1,17 +1,20 @@
 """Opening a board."""
 
-import asyncio
 import os
 import socket
+from typing import TYPE_CHECKING
 
-from swarmboard.client.aio.board import AsyncBoard
 from swarmboard.client.sync.board import Board
 from swarmboard.client.twins import opening
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.engine import Engine
+from swarmboard.engine.lazy import asyncio
 from swarmboard.model.checks import Duration, check_name, check_seconds
 from swarmboard.rules.command import Caller
 from swarmboard.store.urls import resolve_url, scheme_of
+
+if TYPE_CHECKING:
+    from swarmboard.client.aio.board import AsyncBoard
 
 Url = str | os.PathLike[str] | None
 
@@ -46,8 +49,10 @@ async def connect_async(
     create: bool = True,
     timeout: Duration = 30,
     token: str | None = None,
-) -> AsyncBoard:
+) -> "AsyncBoard":
     """`connect` for async code. Await it, or use it in `async with`."""
+    from swarmboard.client.aio.board import AsyncBoard  # blocking programs never need it
+
     backend, caller = await asyncio.to_thread(_open, url, board, agent, create, timeout, token)
     return AsyncBoard(backend, caller, owns_backend=True)
 

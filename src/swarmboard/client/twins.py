@@ -1,6 +1,5 @@
 """What differs between async and sync code. `async_x` becomes `x` in the sync client."""
 
-import asyncio
 import functools
 import inspect
 import time
@@ -8,14 +7,22 @@ from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from swarmboard.engine.lazy import asyncio
+
 T = TypeVar("T")
 P = ParamSpec("P")
 AsyncContext = TypeVar("AsyncContext", bound=AbstractAsyncContextManager[Any])
 Context = TypeVar("Context", bound=AbstractContextManager[Any])
 
-async_sleep = asyncio.sleep
 sleep = time.sleep
-async_off_loop = asyncio.to_thread
+
+
+async def async_sleep(seconds: float) -> None:
+    await asyncio.sleep(seconds)
+
+
+async def async_off_loop(blocking: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return await asyncio.to_thread(blocking, *args, **kwargs)
 
 
 def off_loop(blocking: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

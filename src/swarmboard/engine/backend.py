@@ -1,11 +1,11 @@
 """The seam between clients and a board: the engine is one backend, and HTTP is another."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
 from swarmboard.engine.key_queues import KeyQueues
+from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.leases import Keeper
 from swarmboard.rules.command import Command, Operation
 

@@ -1,6 +1,5 @@
 """The backend that runs the rules in this process."""
 
-import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.committer import Committer
 from swarmboard.engine.history.janitor import Janitor
+from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer

@@ -1,11 +1,11 @@
 """Within a process, updates of one key queue up instead of conflicting with each other."""
 
-import asyncio
 import threading
 import weakref
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
+from swarmboard.engine.lazy import asyncio
 from swarmboard.store.forks import ForkAware
 
 #: A queue is a hint. If it does not move for this long, those who wait go ahead.

@@ -1,6 +1,5 @@
 """Wakes those who wait for a change. One thread per board follows the database for all of them."""
 
-import asyncio
 import logging
 import math
 import os
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from swarmboard.engine.bell import Bell
+from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.writer import wake_future
 from swarmboard.model.batch import Head, Topic
 from swarmboard.model.checks import check_optional_seconds

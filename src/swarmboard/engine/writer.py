@@ -1,6 +1,5 @@
 """Group commit: the callers who are waiting in one process share a database transaction."""
 
-import asyncio
 import copy
 import threading
 from collections import defaultdict, deque
@@ -10,6 +9,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from swarmboard.engine.bell import Bell
+from swarmboard.engine.lazy import asyncio
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Command, Then
 
@@ -197,6 +197,8 @@ def wake_future(future: "asyncio.Future[None]") -> None:
     call_on_loop(future.get_loop(), _resolve, [future])
 
 
-def call_on_loop(loop: asyncio.AbstractEventLoop, callback: Callable[..., Any], *args: Any) -> None:
+def call_on_loop(
+    loop: "asyncio.AbstractEventLoop", callback: Callable[..., Any], *args: Any
+) -> None:
     with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
         loop.call_soon_threadsafe(callback, *args)

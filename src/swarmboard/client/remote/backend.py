@@ -4,7 +4,6 @@ It shares the engine's writer and pulse: the writes that wait in one process tra
 a cancelled claim is given back, and all waiters share one long poll.
 """
 
-import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,6 +16,7 @@ from swarmboard.engine.backend import Backend
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.export import Export
 from swarmboard.engine.history.importing import Import
+from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Query
 from swarmboard.engine.writer import Writer
