@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import swarmboard
+from swarmboard.cli import work
 from tests.support.waiting import PATIENCE
 
 COMMAND = [sys.executable, "-m", "swarmboard"]
@@ -19,8 +20,6 @@ with swarmboard.connect() as board:
 
 @pytest.mark.parametrize("then", ["exits", "lingers"])
 def test_a_program_may_end_its_own_task(local, monkeypatch, then):
-    from swarmboard.cli import work
-
     async def noticing(board, step):
         await board.put("noticed", True, version=0)
         monkeypatch.setattr(work, "_own_ending", own_ending)

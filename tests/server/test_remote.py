@@ -146,3 +146,16 @@ assert not {{"starlette", "uvicorn", "httpx", "httptools", "psycopg"}} & set(sys
 """
     subprocess.run([sys.executable, "-c", program], check=True, env={"SWARMBOARD_TOKEN": TOKEN})
     assert served.board.revision() == 1
+
+
+def test_a_server_whose_database_lost_commits_says_to_restart_it(served, monkeypatch):
+    async def refuse(engine, operation):
+        raise swarmboard.Rewound("Connect again.")
+
+    tokens = ({}, {"Authorization": f"Bearer {served.token()}"})
+    monkeypatch.setattr("swarmboard.engine.engine.Engine.async_call", refuse)
+    for token in tokens:
+        reply = served.http.get("/v1/revision", headers=token)
+        assert (reply.status_code, reply.json()["code"]) == (503, "rewound")
+        assert "restart the server" in reply.text
+    assert served.http.get("/healthz").status_code == 503
