@@ -26,7 +26,7 @@ _ERROR_LENGTH = 4_000
 _TRACEBACK_LENGTH = 64_000
 
 
-def printable(text: str, length: int) -> str:
+def storable(text: str, length: int) -> str:
     """Any text, made storable and cut in the middle if it is long."""
     if len(text) > length:
         text = f"{text[: length // 2]} … {text[-(length // 2 - 3) :]}"
@@ -143,9 +143,9 @@ class Fail(Command[Status]):
     retry: bool = True
 
     def __post_init__(self) -> None:
-        self.error = printable(self.error, _ERROR_LENGTH)
+        self.error = storable(self.error, _ERROR_LENGTH)
         if self.traceback is not None:
-            self.traceback = printable(self.traceback, _TRACEBACK_LENGTH)
+            self.traceback = storable(self.traceback, _TRACEBACK_LENGTH)
 
     def decide(self, draft: Draft) -> Status:
         report = {"error": self.error, "traceback": self.traceback}
@@ -181,7 +181,7 @@ class SetBack(Command[None]):
 
     def __post_init__(self) -> None:
         self.paths = check_paths(self.paths)
-        self.error = printable(self.error, _ERROR_LENGTH)
+        self.error = storable(self.error, _ERROR_LENGTH)
 
     def decide(self, draft: Draft) -> None:
         kind = Locked if self.locked else Conflict
@@ -225,7 +225,7 @@ def set_back(draft: Draft, task: TaskRow, error: Conflict | Locked) -> None:
             f"turn: {error.agent!r} keeps changing {', '.join(map(repr, error.paths[:10]))}. "
             "Lock those keys, or read them with `peek`."
         )
-        report = {"outcome": "conflict", "error": printable(message, _ERROR_LENGTH)}
+        report = {"outcome": "conflict", "error": storable(message, _ERROR_LENGTH)}
         lifecycle.fail_attempt(draft, task, report, retry=False)
         return
     if error.out_of_turn or task.detail.conflicts >= CONFLICTS_BEFORE_TURN:
@@ -239,7 +239,7 @@ def _wait_for_lock(draft: Draft, task: TaskRow, path: str, report: dict[str, str
             f"The step of {task.agent!r} met a lock {_CONFLICTS_IN_ALL} times, last that of "
             f"{report['agent']!r} on {path!r}. If it takes that lock itself, use `step.lock`."
         )
-        failure = {"outcome": "blocked", "error": printable(message, _ERROR_LENGTH)}
+        failure = {"outcome": "blocked", "error": storable(message, _ERROR_LENGTH)}
         lifecycle.fail_attempt(draft, task, failure, retry=False)
         return
     task = _contesting(lifecycle.with_detail(task, blocks=task.detail.blocks + 1), [path])

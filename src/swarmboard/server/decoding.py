@@ -86,7 +86,7 @@ def parse(body: bytes | Raw, decoder: Callable[[Any], Any] = decode) -> Any:
 
 
 def _clipped(error: Exception) -> str:
-    return steps.printable(str(error), 300)
+    return steps.storable(str(error), 300)
 
 
 class Shape:

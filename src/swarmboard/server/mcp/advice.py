@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from swarmboard.client.aio.board import AsyncBoard
 from swarmboard.model.errors import Conflict, Error, Locked, Unavailable
-from swarmboard.rules.steps import printable
+from swarmboard.rules.steps import storable
 from swarmboard.server.mcp.leases import claim_token, shown_lock
 from swarmboard.server.mcp.state import current
 from swarmboard.server.mcp.tool import Reply
@@ -31,7 +31,7 @@ async def explained(error: Error, board: AsyncBoard | None) -> Reply:
     is_permanent = isinstance(error, Unavailable) and error.permanent
     reply = {
         "error": error.code,
-        "message": printable(str(error), _MESSAGE_LENGTH),
+        "message": storable(str(error), _MESSAGE_LENGTH),
         "next": _TELL_THE_USER if is_permanent else _NEXT.get(error.code, _TELL_THE_USER),
     }
     with suppress(Error):  # the first error matters more than a failed look at its cause

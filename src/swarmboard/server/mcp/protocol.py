@@ -12,7 +12,7 @@ from swarmboard.client.aio.board import AsyncBoard
 from swarmboard.client.remote.operations import Permission
 from swarmboard.model.checks import shown
 from swarmboard.model.errors import Error
-from swarmboard.rules.steps import printable
+from swarmboard.rules.steps import storable
 from swarmboard.server.mcp import leases, news, state, work
 from swarmboard.server.mcp.advice import explained
 from swarmboard.server.mcp.replies import to_json
@@ -90,7 +90,7 @@ def server_behind(door: Door) -> Server[Any]:
 def client_name(context: Context) -> str:
     """What the client calls itself, such as `claude-code`."""
     params = context.session.client_params
-    return printable("-".join(params.client_info.name.split()) if params else "", 60) or "mcp"
+    return storable("-".join(params.client_info.name.split()) if params else "", 60) or "mcp"
 
 
 def _result(reply: Reply, *, is_error: bool = False) -> types.CallToolResult:

@@ -12,7 +12,7 @@ from msgspec.structs import fields
 from swarmboard.client.aio.board import AsyncBoard
 from swarmboard.client.remote.operations import BY_NAME, Permission
 from swarmboard.model.errors import Invalid
-from swarmboard.rules.steps import printable
+from swarmboard.rules.steps import storable
 from swarmboard.server.decoding import shape_of
 
 Reply = dict[str, Any]
@@ -75,7 +75,7 @@ class Tool:
             given: Any = msgspec.convert(arguments, self._input)
         except msgspec.ValidationError as error:
             names = ", ".join(self._input.__struct_fields__)
-            raise Invalid(f"{printable(str(error), 300)}. `{self.name}` takes: {names}.") from None
+            raise Invalid(f"{storable(str(error), 300)}. `{self.name}` takes: {names}.") from None
         if hasattr(given, "wait"):
             given.wait = min(given.wait, LONGEST_WAIT)
         return given
