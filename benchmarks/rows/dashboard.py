@@ -76,10 +76,10 @@ def update(run: Run, name: str) -> float:
     with swarmboard.connect(run.url, agent="bench") as board, _served(run) as (address, connection):
         paths = _requests_of(address, screen.format(revision=board.revision()), shown)
         times = []
-        for _ in range(WARM_UP + UPDATES):
+        for _ in range(run.scaled(WARM_UP) + run.scaled(UPDATES)):
             board.claim(id=board.post("work").id).complete()
             times.append(_milliseconds(connection, paths))
-    return statistics.median(times[WARM_UP:])
+    return statistics.median(times[run.scaled(WARM_UP) :])
 
 
 def first_count(run: Run) -> float:
