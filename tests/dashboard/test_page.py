@@ -74,6 +74,8 @@ def test_a_limited_token_sees_its_part_until_it_is_revoked(board, visit, page):
             expect(main).to_contain_text("covers the paths code and the kinds of task plan, ship")
             expect(main.locator("[aria-busy], [role=alert]")).to_have_count(0)
             assert not re.search("spec|rollout|db/|Hello|Break", main.inner_text())
+        for whole_board in ("waits", "activity"):
+            assert page.evaluate(f"async () => (await fetch('ui/{whole_board}')).status") == 403
     revoke_token(board, token.id)
     expect(page.get_by_role("alert")).to_contain_text("revoked")
 

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.rows.growth import add_rare, grow
 from swarmboard.rules.tokens import Grant
 from swarmboard.server.access import Access
-from swarmboard.server.dashboard import activity, family, keys, tally
+from swarmboard.server.dashboard import activity, family, keys, tally, waits
 from swarmboard.server.hosting import Hosted
 from tests.store.test_plans import LARGE, SMALL, PostgresMeter, SqliteMeter, grown
 
@@ -25,6 +25,7 @@ async def costs(board, meter):
     reads = {
         "counts": (Access.async_call, counts),
         "activity": (Access.async_call, activity.Recent()),
+        "waits": (Access.async_call, waits.Waits()),
         "top of the tree": (keys.branches, keys.Branches()),
         "large folder": (keys.branches, keys.Branches("entries", at)),
         "versions": (keys.versions, keys.Versions("entries/1", at)),

@@ -37,6 +37,49 @@ def test_the_overview_follows_the_board_and_its_feed_can_pause(board, visit, pag
         expect(feed).to_contain_text("newcomer")
 
 
+def test_the_overview_names_what_a_swarm_is_stuck_on(board, visit, page):
+    board.post("build", id="cause")
+    board.post_many("ship", [None] * 4, depends_on=["cause"])
+    fail(board, "cause", "The disk is full.")
+    with board.as_agent("backup").lock("db"), board.as_agent("bystander").lock("d"):
+        board.post("migrate", id="stuck", locks=["db/schema"])
+        assert board.claim("migrate") is None
+        visit("overview")
+        attention = region(page, "Needs attention")
+        expect(attention.get_by_role("listitem").first).to_contain_text("The disk is full.")
+        expect(attention).to_contain_text("db is held by backup, and migrate tasks wait for it")
+        assert "bystander" not in attention.inner_text()
+        main = visit("tasks?id=stuck")
+        expect(main).to_contain_text("It cannot start while backup holds the lock on db.")
+    expect(main).not_to_contain_text("It cannot start")
+
+
+def test_budgets_that_are_left_out_are_mentioned(board, visit, page):
+    with board.transaction() as tx:
+        for number in range(51):
+            tx.put(f"budget/{number}", BIG)
+    visit("overview")
+    expect(region(page, "Budgets").locator("b")).to_have_text([f"{BIG:,}"] * 50)
+    expect(region(page, "Budgets")).to_contain_text("There are more")
+
+
+def test_a_draft_and_its_version_outlast_a_look_elsewhere(board, visit, page):
+    entry = board.put("plan", "first", version=0)
+    main, field = visit("state?key=plan"), page.get_by_label("Value, as JSON")
+    press(page, "Edit")
+    field.fill('"mine"')
+    page.get_by_label("Reason").fill("because")
+    expect(visit("locks")).to_contain_text("No locks")
+    board.as_agent("rival").put("plan", "theirs", version=entry.version)
+    visit("state?key=plan")
+    expect(field).to_have_value('"mine"')
+    expect(page.get_by_label("Reason")).to_have_value("because")
+    expect(main).to_contain_text("rival has changed this entry")
+    press(page, "Discard")
+    press(page, "Edit")
+    expect(field).to_have_value('"theirs"')
+
+
 def test_an_edit_changes_only_what_was_typed(board, visit, page):
     value = {"2": BIG, "1": 1.0, "__proto__": {"value": [-BIG, 1e100]}, "text": "\x00é\n", "n": 0}
     board.put("exact", value, version=0)

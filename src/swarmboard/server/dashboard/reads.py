@@ -16,7 +16,7 @@ from swarmboard.engine.reader import Query, Reader
 from swarmboard.server.access import Access
 from swarmboard.server.auth import access_of
 from swarmboard.server.calls import own_parameters
-from swarmboard.server.dashboard import activity, family, keys, previews, tally
+from swarmboard.server.dashboard import activity, family, keys, previews, tally, waits
 from swarmboard.server.decoding import from_query
 from swarmboard.server.messages import json_reply
 
@@ -56,6 +56,7 @@ async def _tasks(access: Access, query: Tasks) -> list[dict[str, Any]]:
 _READS: dict[str, tuple[type[Struct], Callable[[Access, Any], Awaitable[Any]]]] = {
     "session": (_Nothing, _session),
     "activity": (activity.Recent, Access.async_call),
+    "waits": (waits.Waits, Access.async_call),
     "events": (Log, _events),
     "tasks": (Tasks, _tasks),
     "family": (family.Family, family.around),

@@ -6,7 +6,7 @@ import { confirm, done, failed } from "../parts/dialogs.js";
 import { Diff, Value } from "../parts/value.js";
 import { link, linkWith } from "../route.js";
 import { html, useState } from "../vendor/preact.js";
-import { Editor } from "./editor.js";
+import { Editor, hasDraft } from "./editor.js";
 
 const PAGE = 10;
 
@@ -69,7 +69,7 @@ function History({ name, at, version }) {
 
 export function Entry({ name, at, mayEdit }) {
   const found = useRead("v1/get", { key: name, at });
-  const [isEditing, setEditing] = useState(false);
+  const [isEditing, setEditing] = useState(hasDraft(name));
   const entry = found.data;
   const actions =
     entry &&

@@ -5,7 +5,10 @@ import { confirm, done, failed } from "../parts/dialogs.js";
 import { link } from "../route.js";
 import { html } from "../vendor/preact.js";
 
-const nameOf = (path) => path || "(the board)";
+export const nameOf = (path) => path || "(the board)";
+
+const covers = (path, other) => !path || `${other}/`.startsWith(`${path}/`);
+export const excludes = (lock, path) => covers(lock.path, path) || covers(path, lock.path);
 
 async function breakLock({ path, agent, task, token }) {
   const body = html`<p>

@@ -22,8 +22,11 @@ import { Chart } from "../parts/chart.js";
 import { Feed } from "../parts/feed.js";
 import { link } from "../route.js";
 import { html } from "../vendor/preact.js";
+import { excludes, nameOf } from "./locks.js";
 
 const MOST_OF_EACH = 3;
+const LATEST_FAILURES = 50;
+const MOST_BUDGETS = 50;
 
 /** How many tasks match, among the counts by status and kind. */
 export const tally = (counts, { status, kind }) =>
@@ -45,8 +48,24 @@ const Totals = ({ counts }) =>
     )}
   </div>`;
 
+/** A task that failed with a dependency has used no attempt, and tells less than that one. */
+const causesFirst = (failed) => failed.toSorted((one, other) => !one.attempts - !other.attempts);
+
+/** The locks that pending tasks wait for, each with those tasks' kinds. */
+function useBlockers(counts) {
+  const { data: locks = [] } = useRead("v1/locks");
+  const { data: waits = [] } = may("survey") ? useRead("ui/waits") : {};
+  const isPending = (kind) => tally(counts ?? [], { kind, status: "PENDING" });
+  return locks.flatMap((lock) => {
+    const kinds = waits.filter(({ path }) => excludes(lock, path)).flatMap((wait) => wait.kinds);
+    const pending = [...new Set(kinds)].filter(isPending);
+    return pending.length ? { ...lock, kinds: pending } : [];
+  });
+}
+
 function Attention({ counts, workers }) {
-  const failures = useRead("ui/tasks", { status: "FAILED", reverse: true, limit: MOST_OF_EACH });
+  const failures = useRead("ui/tasks", { status: "FAILED", reverse: true, limit: LATEST_FAILURES });
+  const blockers = useBlockers(counts);
   const questions = useRead("v1/questions");
   const item = (tone, label, href, subject, detail, time) =>
     html`<li>
@@ -65,9 +84,15 @@ function Attention({ counts, workers }) {
       !tally(counts, { kind, status: "RUNNING" }) &&
       !workers.some((worker) => Object.hasOwn(worker.kinds, kind));
     const items = [
-      ...failed.map(({ id, error, updated }) =>
-        item("bad", "Failed", link("tasks", { id }), shortId(id), error, updated),
-      ),
+      ...causesFirst(failed)
+        .slice(0, MOST_OF_EACH)
+        .map(({ id, error, updated }) =>
+          item("bad", "Failed", link("tasks", { id }), shortId(id), error, updated),
+        ),
+      ...blockers.slice(0, MOST_OF_EACH).map(({ path, agent, kinds, since }) => {
+        const detail = `is held by ${agent}, and ${kinds.join(", ")} tasks wait for it`;
+        return item("wait", "Lock", link("locks"), nameOf(path), detail, since);
+      }),
       ...questions.data
         .slice(0, MOST_OF_EACH)
         .map(({ task, question, time }) =>
@@ -184,7 +209,7 @@ function Workers({ workers }) {
 const grouped = (number) => number.replace(/\d+/, (whole) => count(BigInt(whole)));
 
 function Budgets({ path }) {
-  const page = useRead("v1/scan", { path, limit: 12 });
+  const page = useRead("v1/scan", { path, limit: MOST_BUDGETS + 1 });
   // A token need not cover the path.
   const budgets = page.error?.code === "denied" ? { data: { entries: [] } } : page;
   const row = ({ key, value }) =>
@@ -194,9 +219,12 @@ function Budgets({ path }) {
   />`;
   return html`<${Card} title="Budgets" aside=${field}>
     ${loaded(budgets, ({ entries }) => {
-      const numbers = entries.filter((entry) => entry.value.type === "number");
-      return numbers.length
-        ? html`<ul class="figures">${numbers.map(row)}</ul>`
+      const numbers = entries.slice(0, MOST_BUDGETS).filter(({ value }) => value.type === "number");
+      const rest =
+        entries.length > MOST_BUDGETS &&
+        html`<li><a href=${link("state", { path })}>There are more under State</a></li>`;
+      return numbers.length || rest
+        ? html`<ul class="figures">${numbers.map(row)}${rest}</ul>`
         : html`<${Empty} title="Nothing spent" code='step.spend("${path}/usd", 0.02, limit=5)' />`;
     })}
   <//>`;

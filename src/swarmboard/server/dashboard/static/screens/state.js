@@ -3,7 +3,7 @@ import { session, may, useRead } from "../live.js";
 import { Card, count, Empty, Filter, Heading, loaded } from "../parts/basics.js";
 import { Icon } from "../parts/icons.js";
 import { go, linkWith } from "../route.js";
-import { html, useEffect, useState } from "../vendor/preact.js";
+import { html, useEffect, useLayoutEffect, useState } from "../vendor/preact.js";
 import { Editor } from "./editor.js";
 import { Entry } from "./entry.js";
 
@@ -82,6 +82,7 @@ function Level({ path, at, after, selected, empty }) {
 
 export function State({ params: { path, key, at } }) {
   const [isAdding, setAdding] = useState(false);
+  useLayoutEffect(() => setAdding(false), [key]);
   const mayEdit = may("write") && at === undefined;
   const added = (name) => {
     setAdding(false);

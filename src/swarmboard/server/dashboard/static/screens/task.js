@@ -23,6 +23,7 @@ import { CANCEL, perform, RETRY } from "../parts/task-actions.js";
 import { Diff, Value } from "../parts/value.js";
 import { link } from "../route.js";
 import { html, useState } from "../vendor/preact.js";
+import { excludes } from "./locks.js";
 import { Question } from "./questions.js";
 
 const PAGE = 100;
@@ -173,6 +174,18 @@ function OpenQuestion({ id }) {
   return question && html`<${Question} key=${question.id} question=${question} />`;
 }
 
+/** A task that cannot be claimed for one of its `locks` has no event that says so. */
+function Blocker({ paths }) {
+  const lock = useRead("v1/locks").data?.find((held) => paths.some((path) => excludes(held, path)));
+  return (
+    lock &&
+    html`<p class="notice warn">
+      It cannot start while <${Agent} name=${lock.agent} /> holds${" "}
+      <a href=${link("locks")}>the lock on ${lock.path || "the board"}</a>.
+    </p>`
+  );
+}
+
 export function Task({ params: { id } }) {
   return loaded(useRead("v1/task", { id }), (task) => {
     if (!task) {
@@ -192,6 +205,7 @@ export function Task({ params: { id } }) {
       <${Heading} title=${title}>${may("write") && [RETRY, CANCEL].map(button)}<//>
       ${task.error && html`<p class="notice bad">${task.error}</p>`}
       ${task.status === "WAITING" && html`<${OpenQuestion} id=${id} />`}
+      ${task.status === "PENDING" && task.locks.length > 0 && html`<${Blocker} paths=${task.locks} />`}
       <${Family} task=${task} />
       <div class="columns">
         <${Timeline} id=${id} />
