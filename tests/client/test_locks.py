@@ -365,3 +365,13 @@ async def test_an_async_step_locks(aboard):
         with pytest.raises(Locked):
             await aboard.append("code/chat", [1])
     assert await aboard.locks() == []
+
+
+def test_breaking_by_token_spares_a_lock_that_has_changed_hands(board):
+    with board.lock("code") as first:
+        pass
+    with board.as_agent("second").lock("code") as second:
+        with pytest.raises(NotFound, match="'second' holds 'code' now"):
+            board.break_lock("code", token=first.token)
+        board.break_lock("code", token=second.token)
+        assert board.locks() == []

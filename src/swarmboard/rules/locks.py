@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from swarmboard.model.checks import check_integer, check_name, check_reason, check_seconds
+from swarmboard.model.checks import (
+    check_integer,
+    check_name,
+    check_optional_integer,
+    check_reason,
+    check_seconds,
+)
 from swarmboard.model.errors import Invalid, Locked, NotFound
 from swarmboard.model.paths import check_path, check_paths
 from swarmboard.model.rows import Record, Space, after
@@ -139,8 +145,11 @@ class BreakLock(Command[None]):
 
     path: str
     reason: str | None = None
+    #: Only the lock with this token, in case it has changed hands.
+    token: int | None = None
 
     def __post_init__(self) -> None:
+        self.token = check_optional_integer(self.token, "lock token")
         self.path = check_path(self.path)
         self.reason = check_reason(self.reason)
 
@@ -149,6 +158,8 @@ class BreakLock(Command[None]):
         lock = next((r for r in draft.covering(Space.LOCK, self.path) if r.key == self.path), None)
         if lock is None:
             raise NotFound(f"There is no lock on {self.path!r}. `locks()` lists those there are.")
+        if self.token not in (None, lock.version):
+            raise NotFound(f"{lock.agent!r} holds {self.path!r} now, so nothing was broken.")
         if lock.data is None:
             held = [other.key for other in holds.locks_with_token(draft, lock.version)]
             holds.drop_locks(draft, held, "lock.broken")

@@ -90,9 +90,14 @@ class AsyncBoard(
         """The locks that are held, by path."""
         return await self._backend.async_call(Locks())
 
-    async def break_lock(self, path: str, *, reason: str | None = None) -> None:
-        """Take the lock on a path from its holder, whose next write is refused. This is logged."""
-        await self._backend.async_call(BreakLock(self._by, path, reason))
+    async def break_lock(
+        self, path: str, *, token: int | None = None, reason: str | None = None
+    ) -> None:
+        """Take the lock on a path from its holder, whose next write is refused. This is logged.
+
+        With `token`, raise `NotFound` if the lock has changed hands.
+        """
+        await self._backend.async_call(BreakLock(self._by, path, reason, token))
 
 
 class AsyncHeldLock(AsyncBoard):

@@ -87,9 +87,12 @@ class Board(StateMethods, StreamMethods, TaskMethods, LogMethods, HistoryMethods
         """The locks that are held, by path."""
         return self._backend.call(Locks())
 
-    def break_lock(self, path: str, *, reason: str | None = None) -> None:
-        """Take the lock on a path from its holder, whose next write is refused. This is logged."""
-        self._backend.call(BreakLock(self._by, path, reason))
+    def break_lock(self, path: str, *, token: int | None = None, reason: str | None = None) -> None:
+        """Take the lock on a path from its holder, whose next write is refused. This is logged.
+
+        With `token`, raise `NotFound` if the lock has changed hands.
+        """
+        self._backend.call(BreakLock(self._by, path, reason, token))
 
 
 class HeldLock(Board):

@@ -21,7 +21,7 @@ async function breakLock({ path, agent, task, token }) {
   if (!locks.some((lock) => lock.path === path && lock.token === token)) {
     return done(`${agent} no longer holds that lock, so nothing was broken.`, "warn");
   }
-  await write("break_lock", { path });
+  await write("break_lock", { path, token });
   await done(`Broke the lock on ${nameOf(path)}.`);
 }
 
