@@ -1,6 +1,7 @@
 """Fixtures for the whole suite: a fresh database of each kind, and boards on them."""
 
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,11 @@ from devtools.postgres import Cluster, temporary_database
 
 # Tests that crash a server start their own, so this one need not wait for the disk.
 FAST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "64MB"}
+
+
+def pytest_configure():
+    # A shell starts background jobs with SIGINT ignored, which the tests' children would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

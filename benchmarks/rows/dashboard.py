@@ -74,7 +74,12 @@ def _milliseconds(connection: http.client.HTTPConnection, paths: list[str]) -> f
 def update(run: Run, name: str) -> float:
     screen, shown = SCREENS[name]
     with swarmboard.connect(run.url, agent="bench") as board, _served(run) as (address, connection):
-        paths = _requests_of(address, screen.format(revision=board.revision()), shown)
+        # A browser is slow to start, so each board's later runs use what the first found.
+        found = run.folder / f"{name}.requests"
+        if not found.exists():
+            requests = _requests_of(address, screen.format(revision=board.revision()), shown)
+            found.write_text("\n".join(requests))
+        paths = found.read_text().split("\n")
         times = []
         for _ in range(run.scaled(WARM_UP) + run.scaled(UPDATES)):
             board.claim(id=board.post("work").id).complete()
