@@ -24,6 +24,9 @@ def interrupted(point, call, *arguments):
 
     def count(frame, event, argument):
         nonlocal left
+        # Newer Pythons report a built-in `__enter__` as a call, but run no handler after it.
+        if event == "c_return" and argument.__name__ == "__enter__":
+            return
         if event in ("call", "c_return") and (left := left - 1) == 0:
             raise KeyboardInterrupt
 
