@@ -18,8 +18,12 @@ class Given(Struct):
 
 
 class Bulk(ABC):
-    #: The tables with rows of a board.
-    tables: ClassVar[tuple[str, ...]] = ("records", "task_rows", "log")
+    #: The tables with rows of a board, and their keys within it.
+    tables: ClassVar[dict[str, tuple[str, ...]]] = {
+        "records": ("space", "key"),
+        "task_rows": ("id",),
+        "log": ("revision", "seq"),
+    }
     _address: ClassVar[str]
 
     @abstractmethod
@@ -48,13 +52,18 @@ class Bulk(ABC):
         matched, params = self._matched(given, table, match, "")
         return f"UPDATE swarmboard.{table} SET {change} WHERE {matched}", params
 
-    def delete_some(self, table: str, board: int, limit: int) -> Statement:
-        """Delete up to `limit` rows of any board. Selects 1 for each."""
-        some = f"SELECT {self._address} FROM swarmboard.{table} WHERE board = $2 LIMIT $3"
-        return f"DELETE FROM swarmboard.{table} WHERE {self._among(some)} RETURNING 1", (
-            board,
-            limit,
-        )
+    def delete_some(self, table: str, board: int, start: Sequence[Any], limit: int) -> Statement:
+        """Delete up to `limit` rows of any board from a key on, and select their keys.
+
+        Without a start, each call would pass over the index entries that earlier ones left.
+        """
+        key = ", ".join(self.tables[table])
+        places = ", ".join(f"${number}" for number in range(4, 4 + len(start)))
+        onwards = f"AND ({key}) >= ({places})" if start else ""
+        some = f"""SELECT {self._address} FROM swarmboard.{table}
+            WHERE board = $2 {onwards} ORDER BY {key} LIMIT $3"""
+        sql = f"DELETE FROM swarmboard.{table} WHERE {self._among(some)} RETURNING {key}"
+        return sql, (board, limit, *start)
 
     def insert(self, given: Given, table: str) -> Statement:
         """Add rows to board `$1`, unless they are there, as after a lost reply."""
@@ -85,7 +94,7 @@ class SqliteBulk(Bulk):
 
 
 class PostgresBulk(Bulk):
-    tables = (*Bulk.tables, "receipts")
+    tables = Bulk.tables | {"receipts": ("writer",)}
     _address = "ctid"
 
     def table(self, given: Given) -> Statement:

@@ -72,7 +72,11 @@ def clear_up(reader: Reader) -> None:
 
 def _empty(store: Store, grave: int, board: int) -> None:
     for table in store.bulk.tables:
-        some = store.bulk.delete_some(table, board, batches.ROWS)
-        while len(batches.run_batch(store, grave, [some])[0]) == batches.ROWS:
-            pass
+        start: tuple[object, ...] = ()
+        while True:
+            some = store.bulk.delete_some(table, board, start, batches.ROWS)
+            (deleted,) = batches.run_batch(store, grave, [some])
+            if len(deleted) < batches.ROWS:
+                break
+            start = max(deleted)
     store.run(grave, [(_REMOVE.format("true"), ())])

@@ -23,6 +23,7 @@ PLANNER = {
     "enable_memoize": "off",
     "enable_sort": "off",
     "jit": "off",
+    "max_parallel_workers_per_gather": "0",  # starting one takes 10 ms
     "plan_cache_mode": "force_generic_plan",
 }
 
