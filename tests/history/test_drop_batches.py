@@ -5,9 +5,7 @@ from swarmboard.engine.history import batches
 
 
 @pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
-def test_a_drop_in_many_batches_leaves_no_row_of_its_board_and_all_of_others(
-    url, board, monkeypatch
-):
+def test_a_drop_in_many_batches_leaves_only_the_rows_of_other_boards(url, board, monkeypatch):
     monkeypatch.setattr(batches, "ROWS", 3)
     board.put("kept", 1, version=0)
     with swarmboard.connect(url, board="doomed") as doomed:
