@@ -40,9 +40,11 @@ def main(filters, only_list, quick, repeats, scale, side, in_process, json_file)
     if quick and json_file:
         raise click.UsageError("--quick gives no figures for --json. Use --scale for a short run.")
     rows = _pick_rows(filters)
+    if quick and not filters:
+        rows = [row for row in rows if row.in_quick]
     if only_list:
         for row in rows:
-            click.echo(f"{row.full_name:32} {row.work}")
+            click.echo(f"{row.full_name:40} {row.work}")
         return
 
     plan = [(row, sides) for row in rows if (sides := _pick_sides(row, side))]
@@ -52,8 +54,8 @@ def main(filters, only_list, quick, repeats, scale, side, in_process, json_file)
     repeats = repeats or (1 if quick or in_process else 3)
     results = []
     with Harness(scale=scale, repeats=repeats, in_process=in_process) as harness:
-        if quick:
-            harness.import_once(side for _, sides in plan for side in sides)
+        everyone = [side for _, sides in plan for side in sides]
+        harness.import_once(side for side in everyone if quick or side.slow_import)
         for row, sides in plan:
             results.append(harness.measure(row, sides))
             _show_progress(results[-1], sides, quick)

@@ -6,9 +6,10 @@ import sys
 from html import escape
 from pathlib import Path
 
+from benchmarks.model import DATABASES
+
 WIDTH, LINE, TOP = 900, 22, 34
 LEVEL, DOUBLING = 580, 40  # where a ratio of 1 is drawn, and how far each doubling reaches
-DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
 
 
 def x_of(ratio: float) -> float:

@@ -64,14 +64,18 @@ class Harness(ExitStack):
         self._scale = scale
         self._repeats = repeats
         self._in_process = in_process
-        self._processes = multiprocessing.get_context("spawn")
+        self._forked: set[Side] = set()
         self._servers: dict[frozenset, str] = {}
         self._prepared: dict[tuple, Run] = {}
 
     def import_once(self, sides: Iterable[Side]) -> None:
-        """Fork each run from a process that has these sides' imports, which distorts figures."""
-        self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload([*_COMMON_IMPORTS, *map(_module_of, sides)])
+        """Fork these sides' runs from one process that has all their imports.
+
+        That saves seconds a run, but a larger heap distorts the figure of a busy side.
+        """
+        self._forked = set(sides)
+        modules = sorted({_module_of(side) for side in self._forked})
+        multiprocessing.set_forkserver_preload([*_COMMON_IMPORTS, *modules])
 
     def measure(self, row: Row, sides: list[Side]) -> Result:
         """Let the sides take turns, so that a busy spell on the machine falls on all of them."""
@@ -95,7 +99,9 @@ class Harness(ExitStack):
             if row.database == "postgres":
                 self._server(row)  # started first, so that it is closed last
             run = self.enter_context(self._fresh_run(row, copy_of=None))
-            self._in_fresh_process(Side("prepare", side.prepare), run, row.timeout)
+            self._in_fresh_process(
+                Side("prepare", side.prepare), run, row.timeout, side in self._forked
+            )
             self._prepared[key] = run
         return self._prepared[key]
 
@@ -122,15 +128,16 @@ class Harness(ExitStack):
     def _call(self, row: Row, side: Side, run: Run) -> float:
         if self._in_process:
             return _perform(side, run)
-        return self._in_fresh_process(side, run, row.timeout)
+        return self._in_fresh_process(side, run, row.timeout, side in self._forked)
 
-    def _in_fresh_process(self, side: Side, run: Run, timeout: int) -> float:
-        with ProcessPoolExecutor(1, self._processes, _die_after, (timeout,)) as process:
+    def _in_fresh_process(self, side: Side, run: Run, timeout: int, fork: bool) -> float:
+        context = multiprocessing.get_context("forkserver" if fork else "spawn")
+        with ProcessPoolExecutor(1, context, _die_after, (timeout,)) as process:
             return process.submit(_perform, side, run).result()
 
 
 def _module_of(side: Side) -> str:
-    function = side.function
+    function = side.slow_import or side.function
     return function.partition(":")[0] if isinstance(function, str) else function.__module__
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -29,6 +31,7 @@ class Side:
     The function may be async. Name it as `"module:function"` to keep its imports out of the other
     sides' processes. `prepare(run)` fills a database once, and each run of every side that names
     the same `prepare` object gets a copy of it, or without `copy` that database itself.
+    `slow_import` names a module to import only once, in a process that the runs are forked from.
     """
 
     def __init__(
@@ -38,12 +41,14 @@ class Side:
         *,
         prepare: Callable[[Run], Any] | None = None,
         copy: bool = True,
+        slow_import: str | None = None,
         **options: Any,
     ) -> None:
         self.label = label
         self.function = function
         self.prepare = prepare
         self.copy = copy
+        self.slow_import = slow_import
         self.options = options
 
 
@@ -72,6 +77,7 @@ class Row:
     unit: str = "/s"
     settings: Mapping[str, object] = field(default_factory=dict)  # for the PostgreSQL server
     timeout: int = 120  # seconds for one run of one side, or for a `prepare`
+    in_quick: bool = True  # False where a row differs only in size from one that `--quick` runs
 
     @property
     def full_name(self) -> str:

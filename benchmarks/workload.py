@@ -4,21 +4,26 @@ import asyncio
 import inspect
 import multiprocessing
 import random
+import re
+import resource
 import signal
 import statistics
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Self
 
 from benchmarks.model import Run
 
 # Helpers are forked before the side opens anything: importing 32 times would take seconds.
 FORK = multiprocessing.get_context("fork")
-PATIENCE = 60  # seconds that a helper process may live
+PATIENCE = 100  # seconds that a helper process may live
 BULK = 1_000  # tasks in one bulk post
 CALLERS = 64
+WINDOW = 3  # seconds for which processes write side by side
 KEYS = 1_000  # entries that reads choose from
 
 
@@ -44,6 +49,18 @@ def in_bulks(items: list[Any]) -> list[list[Any]]:
 def random_numbers(count: int) -> list[int]:
     """Which of the `KEYS` entries to read: the same for every side."""
     return random.Random(0).choices(range(KEYS), k=count)
+
+
+async def noop(step: object) -> None:
+    pass
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, `ru_maxrss` starts at the parent's figure, which would hide any growth below that.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
 
 
 def expect(found: object, expected: object, what: str) -> None:
@@ -78,30 +95,41 @@ async def rate_of_callers(rounds: int, write: Callable[[str, Any], Awaitable[Any
 
 
 def writes_of_processes(
-    run: Run, processes: int, writer: Callable[[Run, str], AbstractContextManager[Callable]]
+    run: Run,
+    processes: int,
+    writer: Callable[[str], AbstractContextManager[Callable]],
+    seconds: float = WINDOW,
 ) -> tuple[int, float]:
-    """Processes write for a fixed time. Returns the number of writes, and their rate.
+    """Processes write for a fixed time. Returns the number of all writes, and the timed ones' rate.
 
-    `writer(run, key)` opens a connection and yields a function that writes one value.
+    `writer(key)` opens a connection and yields a function, sync or async, that writes one value.
+    It is given the value and its own last reply, which is 0 at first.
     """
     ready = FORK.Barrier(processes, timeout=PATIENCE)
     reports = FORK.Queue()
 
+    async def repeat(write: Callable[[Any, Any], Any]) -> None:
+        # The first write prepares statements and compiles procedures, so it is not timed.
+        if inspect.iscoroutine(reply := write(payload(0), 0)):
+            reply = await reply
+        ready.wait()
+        start, count = time.monotonic(), 0
+        while time.monotonic() < start + seconds * run.scale:
+            count += 1
+            if inspect.iscoroutine(reply := write(payload(count), reply)):
+                reply = await reply
+        reports.put((count, start, time.monotonic()))
+        ready.wait()  # closing must not take time from those still writing
+
     def work(key: str) -> None:
-        with writer(run, key) as write:
-            ready.wait()
-            start, count = time.monotonic(), 0
-            while time.monotonic() < start + 1.5 * run.scale:
-                write(payload(count))
-                count += 1
-            reports.put((count, start, time.monotonic()))
-            ready.wait()  # closing must not take time from those still writing
+        with writer(key) as write:
+            asyncio.run(repeat(write))
 
     helpers = [_start_helper(work, str(number)) for number in range(processes)]
     counts, starts, ends = zip(*(reports.get(timeout=PATIENCE) for _ in helpers), strict=True)
     for helper in helpers:
         helper.join()
-    return sum(counts), sum(counts) / (max(ends) - min(starts))
+    return processes + sum(counts), sum(counts) / (max(ends) - min(starts))
 
 
 class IdleWorker:

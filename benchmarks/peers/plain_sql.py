@@ -17,10 +17,10 @@ def write(run: Run, processes: int, ordered: bool) -> float:
     statement = ORDERED if ordered else UNORDERED
 
     @contextmanager
-    def writer(run: Run, key: str):
+    def writer(key: str):
         with psycopg.connect(run.url, autocommit=True, prepare_threshold=0) as connection:
             cursor = connection.cursor()
-            yield lambda value: cursor.execute(statement, (key, json.encode(value)))
+            yield lambda value, _: cursor.execute(statement, (key, json.encode(value)))
 
     with psycopg.connect(run.url) as connection:
         connection.execute("CREATE TABLE writes (id bigserial PRIMARY KEY, key text, value bytea)")

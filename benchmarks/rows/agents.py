@@ -1,21 +1,25 @@
 """Subscriptions, fan-in, and what a worker costs over time."""
 
 import asyncio
-import resource
 import sys
 import threading
 import time
 
 import swarmboard
 from benchmarks.model import Figure, Growth, Run, Side
-from benchmarks.workload import FORK, Stopwatch, expect, idle_worker, in_bulks, payloads
+from benchmarks.workload import (
+    BULK,
+    FORK,
+    Stopwatch,
+    expect,
+    idle_worker,
+    in_bulks,
+    noop,
+    payloads,
+    peak_megabytes,
+)
 
-MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # in the unit of `ru_maxrss`
 WARM_UP_TASKS = 100_000  # by then SQLite's page cache is full
-
-
-async def noop(step):
-    pass
 
 
 def change_latency(run: Run) -> float:
@@ -106,11 +110,11 @@ def worker_memory(run: Run, count: int) -> float:
         nonlocal ran, early_peak
         ran += 1
         if ran == min(count, WARM_UP_TASKS):
-            early_peak = _peak_megabytes()
+            early_peak = peak_megabytes()
 
     with swarmboard.connect(run.url) as board:
         expect(swarm.run(board, until_idle=True), {"completed": count}, "outcomes")
-    peak = _peak_megabytes()
+    peak = peak_megabytes()
     print(f"{early_peak:.1f} MB after the warm-up, {peak:.1f} MB at last", file=sys.stderr)
     expect(peak < 1.1 * early_peak, True, "flat memory")
     return peak
@@ -118,13 +122,9 @@ def worker_memory(run: Run, count: int) -> float:
 
 def _post(run: Run, count: int) -> None:
     with swarmboard.connect(run.url) as board:
-        contexts = payloads(1_000)
+        contexts = payloads(BULK)
         for bulk in in_bulks(range(count)):
             board.post_many("work", contexts[: len(bulk)])
-
-
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MEGABYTE
 
 
 def _rows(database: str) -> list[Figure | Growth]:

@@ -12,8 +12,8 @@ from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import swarmboard
-from benchmarks.model import Figure, Growth, Run, Side
-from benchmarks.rows import growth
+from benchmarks.model import DATABASES, Figure, Growth, Run
+from benchmarks.rows.growth import LARGE, SMALL, on_board
 from benchmarks.workload import Stopwatch, expect
 from devtools.programs import chromium
 from swarmboard.server import create_app
@@ -92,23 +92,17 @@ def first_count(run: Run) -> float:
         return _milliseconds(connection, ["/ui/counts"])
 
 
-def _on_board_of(like: Side, function, **options) -> Side:
-    return Side(like.label, function, prepare=like.prepare, copy=False, **options)
-
-
-_LARGE, _SMALL = growth.ROWS[0].sides
-
 ROWS = [
     row
-    for database in ("postgres", "sqlite")
+    for database in DATABASES
     for row in [
         *(
             Growth(
                 name=f"dashboard-{name}",
                 work=f"Answer the dashboard's screen: {name.replace('-', ' ')}",
                 database=database,
-                ours=_on_board_of(_LARGE, update, name=name),
-                baseline=_on_board_of(_SMALL, update, name=name),
+                ours=on_board(LARGE, update, name=name),
+                baseline=on_board(SMALL, update, name=name),
                 unit="ms",
                 limit=1.5,
                 timeout=3600,
@@ -119,7 +113,7 @@ ROWS = [
             name="dashboard-first-count",
             work="Count the large board's tasks, once after the server starts",
             database=database,
-            ours=_on_board_of(_LARGE, first_count),
+            ours=on_board(LARGE, first_count),
             unit="ms",
             timeout=3600,
         ),

@@ -14,8 +14,8 @@ from datetime import timedelta
 from functools import partial
 
 import swarmboard
-from benchmarks.model import Growth, Run, Side
-from benchmarks.workload import expect, payload
+from benchmarks.model import DATABASES, Growth, Run, Side
+from benchmarks.workload import expect, noop, payload
 
 SMALL, LARGE = 10_000, 1_000_000
 BULK = 10_000
@@ -43,11 +43,7 @@ def grow(board: swarmboard.Board, numbers: range) -> None:
     """For each number: an entry, an item, and a finished, delayed, waiting and other-kind task."""
     bulks = [numbers[start : start + BULK] for start in range(0, len(numbers), BULK)]
     swarm = swarmboard.Swarm()
-
-    @swarm.task("work", concurrency=2000)
-    async def worker(step):
-        pass
-
+    swarm.task("work", concurrency=2000, agent="worker")(noop)
     for bulk in bulks:
         values = [payload(number) for number in bulk]
         with board.transaction() as tx:
@@ -302,9 +298,10 @@ def median_microseconds(run: Run, name: str, size: int) -> float:
 _BUILDERS = {size: partial(build, size=size) for size in (SMALL, LARGE)}
 
 
-def _side(name: str, size: int) -> Side:
-    label, builder = "Large board" if size == LARGE else "Small board", _BUILDERS[size]
-    return Side(label, median_microseconds, prepare=builder, copy=False, name=name, size=size)
+def on_board(of_size: int, function: Callable, **options) -> Side:
+    """A side that runs on the small or the large board, which all such sides share."""
+    label = "Large board" if of_size == LARGE else "Small board"
+    return Side(label, function, prepare=_BUILDERS[of_size], copy=False, **options)
 
 
 ROWS = [
@@ -312,12 +309,12 @@ ROWS = [
         name=f"growth-{name}",
         work=function.__doc__,
         database=database,
-        ours=_side(name, LARGE),
-        baseline=_side(name, SMALL),
+        ours=on_board(LARGE, median_microseconds, name=name, size=LARGE),
+        baseline=on_board(SMALL, median_microseconds, name=name, size=SMALL),
         unit="µs",
         limit=1.5,
         timeout=3600,
     )
-    for database in ("postgres", "sqlite")
+    for database in DATABASES
     for name, function in CALLS.items()
 ]

@@ -1,15 +1,15 @@
 """History on a board of 10,000 events and on one of 1,000,000."""
 
-import resource
 import statistics
-import sys
+from collections import deque
 from functools import partial
+from itertools import islice
 
 import swarmboard
-from benchmarks.model import Growth, Run, Side
-from benchmarks.workload import BULK, Stopwatch, expect, payload
+from benchmarks.model import DATABASES, Growth, Run, Side
+from benchmarks.rows.growth import LARGE, SMALL
+from benchmarks.workload import BULK, Stopwatch, expect, payload, peak_megabytes
 
-SMALL, LARGE = 10_000, 1_000_000
 CHAIN = 20
 CALLS = 50
 
@@ -44,11 +44,6 @@ def _median_ms(call) -> float:
 
 def _per_event(run: Run, events: int, watch: Stopwatch) -> float:
     return watch.seconds * 1e6 / (2 * _entries(run, events))
-
-
-def _peak_mb() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def why(run: Run, events: int) -> float:
@@ -99,7 +94,7 @@ def export(run: Run, events: int, memory: bool = False) -> float:
         board.export(run.folder / "again.jsonl")
     sizes = [(run.folder / name).stat().st_size for name in ("again.jsonl", "board.jsonl")]
     expect(*sizes, "bytes")
-    return _peak_mb() if memory else _per_event(run, events, watch)
+    return peak_megabytes() if memory else _per_event(run, events, watch)
 
 
 def import_(run: Run, events: int, memory: bool = False) -> float:
@@ -108,7 +103,15 @@ def import_(run: Run, events: int, memory: bool = False) -> float:
             board.import_(run.folder / "board.jsonl")
         last = _entries(run, events) - 1
         expect(board.get(f"notes/{last:07}").value, payload(last), "the last entry")
-    return _peak_mb() if memory else _per_event(run, events, watch)
+    return peak_megabytes() if memory else _per_event(run, events, watch)
+
+
+def watch_all(run: Run, events: int, memory: bool = False) -> float:
+    count = 2 * _entries(run, events) + CHAIN
+    with swarmboard.connect(run.url) as board, Stopwatch() as watch:
+        [last] = deque(islice(board.watch(after=0), count), maxlen=1)
+    expect(last.key, f"chain/{CHAIN - 1}", "the last event")
+    return peak_megabytes() if memory else _per_event(run, events, watch)
 
 
 _FILL = {events: partial(fill, events=events) for events in (SMALL, LARGE)}
@@ -121,6 +124,8 @@ _WORK = [
     ("drop", "Drop, per event", drop, "µs", {}),
     ("export", "Export, per event", export, "µs", {}),
     ("import", "Import, per event", import_, "µs", {}),
+    ("watch", "Watch from the start, per event", watch_all, "µs", {}),
+    ("watch-memory", "Watch from the start, peak memory", watch_all, "MB", {"memory": True}),
     ("export-memory", "Export, peak memory", export, "MB", {"memory": True}),
     ("import-memory", "Import, peak memory", import_, "MB", {"memory": True}),
 ]
@@ -141,6 +146,6 @@ ROWS = [
         limit=1.5,
         timeout=900,
     )
-    for database in ("postgres", "sqlite")
+    for database in DATABASES
     for name, work, function, unit, options in _WORK
 ]

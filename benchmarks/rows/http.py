@@ -4,45 +4,18 @@ That route is an ordinary Starlette one, behind the same checks of host and toke
 """
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import httptools
 import msgspec
-from starlette.responses import Response
-from starlette.routing import Route
 
 import swarmboard
-from benchmarks.model import Comparison, Run, Side
-from benchmarks.workload import CALLERS, FORK, Stopwatch, expect, payload, rate_of_callers
-from swarmboard.server import create_app, running
+from benchmarks.model import DATABASES, Comparison, Run, Side
+from benchmarks.server import TOKEN, address, served
+from benchmarks.workload import CALLERS, Stopwatch, expect, payload, rate_of_callers
 
-TOKEN = "benchmark"
 # Gives a caller's next request from its number, the round and the last reply's body.
 Requests = Callable[[int, int, bytes], bytes]
-
-
-async def _nothing(request: object) -> Response:
-    return Response()
-
-
-@contextmanager
-def _server(run: Run) -> Iterator[int]:
-    """A server in a process of its own, as `serve` runs it, with the empty route first."""
-
-    def serve() -> None:
-        app = create_app(run.url, token=TOKEN, mcp=False)
-        app.router.routes.insert(0, Route("/empty", _nothing, methods=["GET", "PUT"]))
-        running.Server(app).take_over(listener)
-
-    with running.listen("127.0.0.1", 0) as listener:
-        process = FORK.Process(target=serve)
-        process.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            process.terminate()
-            process.join()
 
 
 def _request(method: str, path: str, body: bytes = b"", version: int | None = None) -> bytes:
@@ -103,7 +76,7 @@ async def _load(port: int, rounds: int, requests: Requests) -> tuple[float, list
 def empty(run: Run, rounds: int, method: str) -> float:
     body = msgspec.json.encode(payload(0))
     request = _request("PUT", "/empty", body, 0) if method == "PUT" else _request("GET", "/empty")
-    with _server(run) as port:
+    with served(run) as port:
         return asyncio.run(_load(port, run.scaled(rounds), lambda *_: request))[0]
 
 
@@ -112,7 +85,7 @@ def get(run: Run, rounds: int) -> float:
         for number in range(CALLERS):
             board.put(f"notes/{number}", payload(number), version=0)
     requests = [_request("GET", f"/v1/entries/notes/{number}") for number in range(CALLERS)]
-    with _server(run) as port:
+    with served(run) as port:
         rate, replies = asyncio.run(_load(port, run.scaled(rounds), lambda n, *_: requests[n]))
     values = [msgspec.json.decode(reply)["value"] for reply in replies]
     expect(values, [payload(number) for number in range(CALLERS)], "values")
@@ -132,7 +105,7 @@ def put(run: Run, rounds: int) -> float:
         version = read(reply).version if reply else 0
         return _request("PUT", f"/v1/entries/notes/{caller}", bodies[number], version)
 
-    with _server(run) as port:
+    with served(run) as port:
         rate, _ = asyncio.run(_load(port, rounds, request))
     _check_puts(run, rounds + 1)
     return rate
@@ -143,14 +116,14 @@ def put_from_python(run: Run, rounds: int) -> float:
 
     async def measure(port: int) -> float:
         versions: dict[str, int] = {}
-        async with swarmboard.connect_async(f"http://127.0.0.1:{port}", token=TOKEN) as board:
+        async with swarmboard.connect_async(address(port)) as board:
 
             async def write(key, value):
                 versions[key] = (await board.put(key, value, version=versions.get(key, 0))).version
 
             return await rate_of_callers(rounds, write)
 
-    with _server(run) as port:
+    with served(run) as port:
         rate = asyncio.run(measure(port))
     _check_puts(run, rounds)
     return rate
@@ -158,7 +131,7 @@ def put_from_python(run: Run, rounds: int) -> float:
 
 def get_from_python(run: Run, rounds: int) -> float:
     async def measure(port: int) -> float:
-        async with swarmboard.connect_async(f"http://127.0.0.1:{port}", token=TOKEN) as board:
+        async with swarmboard.connect_async(address(port)) as board:
             await board.put("note", payload(0), version=0)
 
             async def read(key, value):
@@ -166,7 +139,7 @@ def get_from_python(run: Run, rounds: int) -> float:
 
             return await rate_of_callers(run.scaled(rounds), read)
 
-    with _server(run) as port:
+    with served(run) as port:
         return asyncio.run(measure(port))
 
 
@@ -189,7 +162,7 @@ def _row(database, name: str, work: str, function, method: str) -> Comparison:
 
 ROWS = [
     _row(database, *row)
-    for database in ("postgres", "sqlite")
+    for database in DATABASES
     for row in [
         ("get", "GET an entry", get, "GET"),
         ("put", "PUT an entry with If-Match", put, "PUT"),

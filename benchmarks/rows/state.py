@@ -1,9 +1,9 @@
 """Reading and writing entries."""
 
 from collections import defaultdict
-from contextlib import contextmanager
 
 import swarmboard
+from benchmarks.interfaces.timing import puts_of_processes
 from benchmarks.model import Comparison, Run, Side, peer
 from benchmarks.workload import (
     CALLERS,
@@ -14,7 +14,6 @@ from benchmarks.workload import (
     payloads,
     random_numbers,
     rate_of_callers,
-    writes_of_processes,
 )
 
 PROCESSES = 32
@@ -61,25 +60,6 @@ def update(run: Run, count: int) -> float:
     return watch.rate(count)
 
 
-def put_from_processes(run: Run, processes: int) -> float:
-    count, rate = writes_of_processes(run, processes, _writer)
-    with swarmboard.connect(run.url) as board:
-        expect(board.revision(), count, "commits")
-    return rate
-
-
-@contextmanager
-def _writer(run: Run, key: str):
-    version = 0
-
-    def write(value):
-        nonlocal version
-        version = board.put(key, value, version=version).version
-
-    with swarmboard.connect(run.url) as board:
-        yield write
-
-
 def _put_row(database, label, **target) -> Comparison:
     return Comparison(
         name="put",
@@ -102,6 +82,10 @@ def _update_row(database, **target) -> Comparison:
     )
 
 
+_FROM_PROCESSES = Side(
+    "Swarmboard", puts_of_processes, interface="direct:sync", processes=PROCESSES
+)
+
 ROWS = [
     _put_row("postgres", "LangGraph, unchecked", floor=0.8, goal=1.5),
     _update_row("postgres", floor=1.5, goal=3),
@@ -110,7 +94,7 @@ ROWS = [
         work=f"Checked put, {PROCESSES} processes, 1 ms flush",
         database="postgres",
         settings=SLOW_DISK,
-        ours=Side("Swarmboard", put_from_processes, processes=PROCESSES),
+        ours=_FROM_PROCESSES,
         peers=[peer("One commit per flush", "plain_sql:write", processes=PROCESSES, ordered=True)],
         floor=4,
         goal=10,
@@ -119,7 +103,7 @@ ROWS = [
         name="processes-unordered",
         work=f"Checked put, {PROCESSES} processes",
         database="postgres",
-        ours=Side("Swarmboard", put_from_processes, processes=PROCESSES),
+        ours=_FROM_PROCESSES,
         peers=[peer("Plain INSERT", "plain_sql:write", processes=PROCESSES, ordered=False)],
     ),
     Comparison(

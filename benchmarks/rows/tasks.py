@@ -4,11 +4,7 @@ import asyncio
 
 import swarmboard
 from benchmarks.model import Comparison, Run, Side, peer
-from benchmarks.workload import Stopwatch, expect, idle_worker, in_bulks, payloads
-
-
-async def noop(step):
-    pass
+from benchmarks.workload import Stopwatch, expect, idle_worker, in_bulks, noop, payloads
 
 
 def sync_noop(step):
