@@ -110,13 +110,13 @@ def test_a_killed_workers_task_is_taken_over(url, board):
     assert [attempt.agent for attempt in board.attempts("1")] == ["victim", "survivor"]
 
 
-def claim_and_freeze(parent, url):
+def claim_and_finish_late(parent, url):
     with swarmboard.connect(url, agent="sleeper") as board:
         step = board.claim(lease=0.5)
         step.put("findings", "late")
         step.post("follow-up")
         parent.send("claimed")
-        parent.freeze()
+        parent.receive()
         # The overdue renewal is what tells the step that it has lost.
         wait_until(lambda: step.cancelled)
         step.complete("late")
@@ -125,13 +125,15 @@ def claim_and_freeze(parent, url):
 @pytest.mark.parametrize("successor", ["RUNNING", "COMPLETED"])
 def test_a_late_workers_renewal_and_commit_change_nothing(url, board, successor):
     board.post("scan", id="1")
-    with Child(claim_and_freeze, url) as sleeper:
+    with Child(claim_and_finish_late, url) as sleeper:
         sleeper.receive()
+        sleeper.freeze(url)
         step = board.claim(wait=PATIENCE)
         if successor == "COMPLETED":
             step.complete("on time")
         before = board.tasks(), board.revision()
         sleeper.thaw()
+        sleeper.send()
         with pytest.raises(LeaseLost):
             sleeper.result()
     assert (board.tasks(), board.revision()) == before

@@ -174,7 +174,7 @@ def test_a_frozen_holder_loses_the_lock_and_its_late_write_is_refused(board, url
     clock = Clock(board)
     with Child(hold_and_write_late, url) as holder:
         token = holder.receive()
-        holder.freeze()
+        holder.freeze(url)
         waiter = queue_up(board, "next", "code")
         clock.advance(601)
         assert waiter.result(PATIENCE) > token
@@ -254,25 +254,13 @@ def test_a_holder_passes_a_waiter_who_waits_for_it(board):
     waiter.result(PATIENCE)
 
 
-def frozen_between_commits(child, url):
-    """On SQLite, a process that is frozen inside a commit would stop every other writer."""
-    child.freeze()
-    try:
-        with swarmboard.connect(url, timeout=1) as probe:
-            probe.transact(lambda tx: None)
-    except (swarmboard.Unavailable, swarmboard.OutcomeUnknown):
-        child.thaw()
-        return False
-    return True
-
-
 def test_holding_another_lock_is_no_way_to_the_front(board, url):
     Clock(board)
     with board.lock("own"), Child(hold_for_ever, url) as first:
         first.receive()
         with Child(hold_for_ever, url) as waiter:
             wait_until(lambda: waiters(board))
-            wait_until(lambda: frozen_between_commits(waiter, url))
+            waiter.freeze(url)
             first.send()
             first.result()
             with pytest.raises(Locked, match="'doomed' has waited for it longer"):

@@ -156,7 +156,7 @@ def test_a_client_frozen_at_any_point_delays_nobody(database):
     with swarmboard.connect(database) as board, Child(commit_for_ever, database) as child:
         child.receive()
         for _ in range(30):
-            child.freeze()
+            child.freeze(database)
             length = board.append("stream", [2])
             child.thaw()
             wait_until(lambda length=length: board.length("stream") > length)

@@ -12,16 +12,18 @@ Children fork from a clean server process that has only imported the libraries. 
 milliseconds and inherit nothing from the test: no connection, no thread, no patched environment.
 """
 
+import fcntl
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.support.waiting import PATIENCE
+from swarmboard.store.urls import scheme_of
+from tests.support.waiting import PATIENCE, wait_until
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
@@ -82,8 +84,14 @@ class Child:
     def signal(self, number):
         os.kill(self.pid, number)
 
-    def freeze(self):
-        self.signal(signal.SIGSTOP)
+    def freeze(self, url):
+        """Stop the child, and return once it has stopped. `url` is the database that it uses.
+
+        On SQLite that is between its commits, as inside one it would stop every other writer.
+        """
+        with _no_sqlite_writer(url):
+            self.signal(signal.SIGSTOP)
+            wait_until(lambda: _has_stopped(self.pid))
 
     def thaw(self):
         self.signal(signal.SIGCONT)
@@ -142,6 +150,24 @@ def run_program(*command, cwd=None, **variables):
     )
     assert done.returncode == 0, f"Exit code {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+@contextmanager
+def _no_sqlite_writer(url):
+    """Hold both files of the writers' queue, as even a place in it holds up those behind."""
+    with ExitStack() as files:
+        for suffix in () if scheme_of(url) else ("gate", "lock"):
+            file = files.enter_context(Path(f"{url}-{suffix}").open())
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _has_stopped(pid):
+    try:
+        threads = [stat.read_text() for stat in Path(f"/proc/{pid}/task").glob("*/stat")]
+    except (FileNotFoundError, ProcessLookupError):  # a thread ended meanwhile
+        return False
+    return all(stat.rpartition(") ")[2].startswith("T") for stat in threads)
 
 
 def _race(parent, function, index, barrier, args):
