@@ -41,10 +41,10 @@ def demo(folder: Path | None, url: str | None, workers: int, pace: float | None,
     swarmboard demo --ui
     swarmboard demo src --url postgresql://localhost/mydb
     """
+    from swarmboard.client.connecting import names_a_server
     from swarmboard.demo import run_demo
-    from swarmboard.store.urls import scheme_of
 
-    if ui and url is not None and scheme_of(url) in ("http", "https"):
+    if ui and url is not None and names_a_server(url):
         raise click.UsageError("--ui needs a database. That server has a dashboard of its own.")
     if pace is None:
         pace = _UI_PACE if ui else 0

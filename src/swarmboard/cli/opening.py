@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from swarmboard.client.connecting import connect
+from swarmboard.client.connecting import connect, names_a_server
 from swarmboard.client.sync.board import Board
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.engine import Engine
@@ -13,7 +13,7 @@ from swarmboard.engine.reader import Query
 from swarmboard.model.errors import NotFound
 from swarmboard.model.history import BoardInfo
 from swarmboard.rules.command import Caller, Command, Operation
-from swarmboard.store.urls import open_store, resolve_url, scheme_of
+from swarmboard.store.urls import open_store, resolve_url
 
 R = TypeVar("R")
 
@@ -32,7 +32,7 @@ def open_for_writing(url: str | None, board: str, agent: str) -> Board:
 def list_boards(url: str | None) -> list[BoardInfo]:
     """Through whichever board there is."""
     location = resolve_url(url, create=False)
-    if scheme_of(location) in ("http", "https"):
+    if names_a_server(location):
         from swarmboard.client.remote.backend import default_board  # slow to import
 
         name: str | None = default_board(location, _TIMEOUT)

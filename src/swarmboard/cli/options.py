@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from swarmboard.cli.root import Command
+from swarmboard.model.limits import LONG_LEASE
 
 if TYPE_CHECKING:
     from swarmboard import Board
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: Programs that call in from outside send no heartbeats, so their leases are long.
-LONG_LEASE = 30 * 60
 # For acting under a lease without making it last longer than it was meant to.
 MOMENT = 0.5
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from swarmboard import server
 from swarmboard.cli.options import board_option, url_option
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -13,7 +14,9 @@ _FILE = click.Path(exists=True, dir_okay=False)
 @url_option
 @board_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", default=8765, show_default=True, help="Its port. 0 picks a free one.")
+@click.option(
+    "--port", default=server.DEFAULT_PORT, show_default=True, help="Its port. 0 picks a free one."
+)
 @click.option(
     "--allow-host",
     "hosts",
@@ -29,7 +32,6 @@ def serve(url: str | None, **options: Any) -> None:
     Every request needs a token. The server's own is $SWARMBOARD_TOKEN, or else a new one, which is
     printed. `swarmboard token` makes narrower ones for agents.
     """
-    from swarmboard import server
     from swarmboard.swarm.logs import log_to_standard_error
 
     log_to_standard_error()

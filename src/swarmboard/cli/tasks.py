@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from swarmboard.cli.inputs import JSON, json_lines
 from swarmboard.cli.options import board_command, limit_option, reason_option, under_leases
@@ -84,9 +85,7 @@ def task(board: Board, task_id: str) -> None:
         raise no_such_task(task_id)
     attempts = board.attempts(task_id)
     if wants_json():
-        show_value(
-            {**{name: getattr(found, name) for name in found.__struct_fields__}, "runs": attempts}
-        )
+        show_value({**asdict(found), "runs": attempts})
         return
     for name, text in zip(_FIELDS.split(), row_of(found, _FIELDS.split()), strict=True):
         if text:

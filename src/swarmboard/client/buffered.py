@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, TypedDict, Unpack
 
+from msgspec import Raw
+
 from swarmboard.client.unawaited import MustAwait
 from swarmboard.client.work import Work
 from swarmboard.engine.backend import Backend
@@ -16,7 +18,6 @@ from swarmboard.rules.state import Edit
 from swarmboard.rules.streams import StreamEdit
 
 TaskId = str | int
-# A task without a context gets an object, which steps can add to.
 _EMPTY = encode({})
 
 #: The step whose `once` or `effect` function is running.
@@ -38,10 +39,15 @@ class TaskOptions(TypedDict, total=False):
     locks: str | Iterable[str]
 
 
+def given_contexts(contexts: Iterable[Raw]) -> list[Raw]:
+    """A task without a context gets an object, which steps can add to."""
+    return [_EMPTY if raw == NULL else raw for raw in contexts]
+
+
 def new_tasks(
     kind: str, contexts: Iterable[Any], ids: Iterable[TaskId] | None, options: TaskOptions
 ) -> NewTasks:
-    encoded = [_EMPTY if raw == NULL else raw for raw in encode_all(contexts, "context")]
+    encoded = given_contexts(encode_all(contexts, "context"))
     return NewTasks(kind, encoded, ids, **options)  # type: ignore[arg-type]
 
 

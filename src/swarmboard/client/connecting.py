@@ -57,6 +57,10 @@ async def connect_async(
     return AsyncBoard(backend, caller, owns_backend=True)
 
 
+def names_a_server(url: str) -> bool:
+    return scheme_of(url) in ("http", "https")
+
+
 def _caller(agent: str | None) -> Caller:
     default = f"{socket.gethostname()}:{os.getpid()}"
     return Caller(check_name(default if agent is None else agent, "agent"))
@@ -68,7 +72,7 @@ def _open(
     caller, name = _caller(agent), check_name(board, "board name")
     seconds = check_seconds(timeout, "timeout", positive=True)
     location = resolve_url(url, create=create)
-    if scheme_of(location) not in ("http", "https"):
+    if not names_a_server(location):
         return Engine(location, name, create=create, timeout=seconds), caller
     from swarmboard.client.remote.backend import Remote  # most programs never need it
 

@@ -9,6 +9,7 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 from swarmboard.client.sync.step import Step
 from swarmboard.demo.checks import check_file, python_files
+from swarmboard.model.printing import printable
 from swarmboard.swarm.swarm import Swarm
 
 #: Short, so that the dead worker's task is taken over while someone is still looking.
@@ -26,7 +27,7 @@ def build_swarm(folder: Path, number: int, *, pace: float, doomed: bool) -> Swar
         for index, file in enumerate(files, 1):
             # A file's name is bytes, which need not be text.
             context = {"path": quote_from_bytes(os.fsencode(file))}
-            step.post("scan", context, id=f"{index:03}-{shown(file.name)[:80]}")
+            step.post("scan", context, id=f"{index:03}-{printable(file.name)[:80]}")
         return len(files)
 
     @swarm.task("scan", agent=f"scanner-{number}", concurrency=1)
@@ -44,7 +45,9 @@ def build_swarm(folder: Path, number: int, *, pace: float, doomed: bool) -> Swar
         upheld = [finding for finding in found if "noqa" not in finding["comment"]]
         time.sleep(pace)
         if upheld:
-            step.put(f"findings/{step.task.id}", {"file": shown(file_of(step)), "findings": upheld})
+            step.put(
+                f"findings/{step.task.id}", {"file": printable(file_of(step)), "findings": upheld}
+            )
         # Every reviewer changes this one entry. A step that loses the race runs again.
         report = step.document("report")["report"]
         report["files"] += 1
@@ -58,8 +61,3 @@ def build_swarm(folder: Path, number: int, *, pace: float, doomed: bool) -> Swar
 
 def file_of(step: Step) -> str:
     return os.fsdecode(unquote_to_bytes(step.context["path"]))
-
-
-def shown(text: str) -> str:
-    """Text with its control characters and stray bytes spelled out."""
-    return repr(text)[1:-1]

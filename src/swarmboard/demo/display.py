@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from swarmboard.demo.agents import shown
+from swarmboard.model.printing import printable
 from swarmboard.model.results import Attempt, Document, Event
 
 _COLUMNS = {
@@ -27,7 +27,7 @@ def progress_bars(console: Console) -> Progress:
 def show_report(console: Console, document: Document) -> None:
     report = document["report"]
     examples = {
-        finding["rule"]: f"{entry['file']}:{finding['line']} {shown(finding['detail'])}"
+        finding["rule"]: f"{entry['file']}:{finding['line']} {printable(finding['detail'])}"
         for key, entry in reversed(document.items())
         if key.startswith("findings/")
         for finding in reversed(entry["findings"])

@@ -10,21 +10,18 @@ from rich.console import Console
 
 from swarmboard.client.connecting import connect
 from swarmboard.client.sync.board import Board
-from swarmboard.demo.agents import LEASE, shown
+from swarmboard.demo.agents import LEASE
 from swarmboard.demo.checks import python_files
 from swarmboard.demo.crew import Crew
 from swarmboard.demo.display import progress_bars, show_agents, show_report, show_takeover
 from swarmboard.model.checks import check_integer, check_seconds
 from swarmboard.model.errors import Invalid
+from swarmboard.model.printing import printable
 from swarmboard.model.results import Document, Event
 
 OWN_SOURCE = Path(__file__).parent.parent
 MOST_WORKERS = 32
 DOOMED = 1
-
-
-def new_board_name() -> str:
-    return f"demo-{secrets.token_hex(4)}"
 
 
 def run_demo(
@@ -45,7 +42,7 @@ def run_demo(
     """
     console = console or Console(markup=False, emoji=False, highlight=False)
     folder = (folder or OWN_SOURCE).resolve()
-    name = board or new_board_name()
+    name = board or f"demo-{secrets.token_hex(4)}"
     check_integer(workers, "number of workers", 2, MOST_WORKERS)
     check_seconds(pace, "pace")
     if not any(python_files(folder)):
@@ -60,7 +57,7 @@ def run_demo(
             raise Invalid(f"The demo needs a new board, and {name!r} is in use.")
         if viewer is not None:
             stack.enter_context(viewer(database, shared))
-        console.print(f"{workers} worker processes review {shown(str(folder))}", markup=False)
+        console.print(f"{workers} worker processes review {printable(str(folder))}", markup=False)
         with Crew(database, name, folder, pace) as crew:
             taken_over = _supervise(shared, crew, workers, console)
         document = shared.document()
@@ -68,7 +65,7 @@ def run_demo(
         show_agents(console, shared.log())
         show_takeover(console, taken_over, shared.attempts(taken_over))
     if url is not None:
-        console.print(f"\nIt is all on the board {shown(name)}.", markup=False)
+        console.print(f"\nIt is all on the board {printable(name)}.", markup=False)
     return document
 
 

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["create_app", "serve"]
 
+DEFAULT_PORT = 8765
+
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that MCP over stdio does not need the `server` extra.

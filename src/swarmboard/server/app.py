@@ -15,6 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from swarmboard.client.connecting import names_a_server
 from swarmboard.client.remote.operations import Permission
 from swarmboard.client.tokens import new_secret
 from swarmboard.engine.queries.state import Revision
@@ -29,7 +30,7 @@ from swarmboard.server.idempotency import Procedures
 from swarmboard.server.messages import error_reply, json_reply, server_fault
 from swarmboard.server.transfers import Transfers
 from swarmboard.server.watch import Watch
-from swarmboard.store.urls import resolve_url, scheme_of
+from swarmboard.store.urls import resolve_url
 
 _HEALTH_SECONDS = 3
 
@@ -49,7 +50,7 @@ def create_app(
     in `app.state.token`. `hosts` are the names besides localhost that the server answers to.
     """
     location = resolve_url(url, create=True)
-    if scheme_of(location) in ("http", "https"):
+    if names_a_server(location):
         raise Invalid("A server needs the URL of a database, not that of another server.")
     secret = _checked(
         (os.environ.get("SWARMBOARD_TOKEN") or new_secret()) if token is None else token
@@ -57,14 +58,14 @@ def create_app(
     seconds = check_seconds(timeout, "timeout", positive=True)
     boards = Boards(location, check_name(board, "board name"), seconds)
     counts = metrics.Metrics()
-    lifetimes: list[AbstractAsyncContextManager[Any] | None] = []
+    lifetimes: list[AbstractAsyncContextManager[Any]] = []
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(asyncio.to_thread, boards.close)
             await boards.async_open(boards.default, create=True)
-            for lifetime in filter(None, lifetimes):
+            for lifetime in lifetimes:
                 await stack.enter_async_context(lifetime)
             yield
 
@@ -75,13 +76,8 @@ def create_app(
         lifespan=lifespan,
     )
     app.router.redirect_slashes = False
-    state = app.state
-    state.token, state.boards, state.metrics, state.procedures = (
-        secret,
-        boards,
-        counts,
-        Procedures(),
-    )
+    app.state.token, app.state.boards = secret, boards
+    app.state.metrics, app.state.procedures = counts, Procedures()
     dashboard.mount(app)
     if mcp and importlib.util.find_spec("mcp"):
         from swarmboard.server.mcp import mount  # slow to import, and an extra of its own

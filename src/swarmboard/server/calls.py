@@ -13,7 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Scope
 
+from swarmboard.client.buffered import given_contexts
 from swarmboard.client.remote import paging, requests
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.client.remote.operations import BY_NAME, Declared, Permission
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.queries.state import Revision
@@ -28,7 +30,7 @@ from swarmboard.rules.receipts import Idempotency
 from swarmboard.server import idempotency, waits
 from swarmboard.server.access import ANONYMOUS, Access
 from swarmboard.server.auth import access_of
-from swarmboard.server.decoding import context_of, parse, shape_of
+from swarmboard.server.decoding import parse, shape_of
 from swarmboard.server.hosting import is_drop
 from swarmboard.server.messages import (
     JsonReply,
@@ -37,7 +39,6 @@ from swarmboard.server.messages import (
     json_reply,
     parameters_of,
     server_fault,
-    to_json,
 )
 
 MOST_CALLS = 5000
@@ -189,7 +190,7 @@ async def _post(access: Access, asked: requests.PostOne, once: Idempotency | Non
     options = asdict(asked)
     by, reason, context, task_id = map(options.pop, ("by", "reason", "context", "id"))
     ids = None if task_id is None else [task_id]
-    new = NewTasks(contexts=[context_of(context)], ids=ids, **options)
+    new = NewTasks(contexts=given_contexts([context]), ids=ids, **options)
     return (await access.write(Post(by, new, reason), once))[0]
 
 

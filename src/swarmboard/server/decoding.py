@@ -6,6 +6,7 @@ pass through the codec, and only then is the operation made, which checks its ow
 
 import re
 import types
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar, Union, get_args, get_origin
@@ -14,6 +15,7 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import FieldInfo, fields
 
+from swarmboard.client.buffered import given_contexts
 from swarmboard.client.remote.operations import BY_INPUT, Declared
 from swarmboard.engine.leases import Renew
 from swarmboard.model import limits
@@ -26,7 +28,7 @@ from swarmboard.model.checks import (
     shown,
 )
 from swarmboard.model.errors import Invalid
-from swarmboard.model.values import NULL, decode, encode
+from swarmboard.model.values import decode, encode
 from swarmboard.rules import memos, steps, workers
 from swarmboard.rules.command import Caller, Operation, split_step_token
 from swarmboard.rules.posting import NewTasks
@@ -36,10 +38,8 @@ from swarmboard.server.access import ANONYMOUS
 S = TypeVar("S", bound=Struct)
 Build = Callable[[Any], Any]
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _NOBODY = Caller(ANONYMOUS)
-_NO_CONTEXT = encode({})
 
 
 class By(Struct, forbid_unknown_fields=True):
@@ -74,7 +74,7 @@ def caller_of(by: By | None, step: str | None = None) -> Caller:
 
 def parse(body: bytes | Raw, decoder: Callable[[Any], Any] = decode) -> Any:
     if type(body) is bytes:
-        body = body.removeprefix(_BYTE_ORDER_MARK)
+        body = body.removeprefix(BOM_UTF8)
     try:
         return decoder(body)
     except msgspec.ValidationError as error:
@@ -236,13 +236,8 @@ def _define(name: str, specs: list[tuple[Any, ...]], doc: str | None) -> type[St
 
 def _made(kind: type, given: dict[str, Any]) -> Any:
     if kind is NewTasks:
-        given["contexts"] = [context_of(context) for context in given["contexts"]]
+        given["contexts"] = given_contexts(given["contexts"])
     return kind(**given)
-
-
-def context_of(context: Raw) -> Raw:
-    """A task without a context gets an object, which steps can add to."""
-    return _NO_CONTEXT if context == NULL else context
 
 
 def _changes(given: dict[str, Any], by: Caller) -> Changes:

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
-import msgspec
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Message, Scope
 
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.client.remote.requests import BODY_BYTES
 from swarmboard.model.errors import Error, Invalid, Unavailable
 from swarmboard.server.access import Unauthenticated
@@ -34,7 +34,6 @@ STATUSES = {
     "outcome_unknown": 504,
 }
 
-to_json = msgspec.json.Encoder().encode
 _receiving = 0
 
 

@@ -14,9 +14,9 @@ from starlette.applications import Starlette
 
 from swarmboard.model.checks import check_integer
 from swarmboard.model.errors import Invalid, Unavailable
+from swarmboard.server import DEFAULT_PORT
 from swarmboard.server.app import create_app
 
-DEFAULT_PORT = 8765
 _CONNECTIONS = 10_000
 _GRACE_SECONDS = 10
 _ALLOCATIONS_PER_COLLECTION = 20_000

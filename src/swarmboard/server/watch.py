@@ -9,6 +9,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from swarmboard.client.deadline import Deadline
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.log import Events, Log
 from swarmboard.engine.queries.state import Revision
@@ -19,7 +20,6 @@ from swarmboard.server import waits
 from swarmboard.server.auth import access_of
 from swarmboard.server.calls import own_parameters
 from swarmboard.server.decoding import from_query
-from swarmboard.server.messages import to_json
 
 _PAGE_EVENTS = 256
 # Proxies close a connection that stays silent.

@@ -42,7 +42,7 @@ def supervise(
     Supervisor(orders, count).run()
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self, orders: Orders, pause: float = 0) -> None:
         """`pause` is how long its start was put off."""
         spawn = multiprocessing.get_context("spawn")
@@ -86,7 +86,7 @@ class Worker:
 class Supervisor:
     def __init__(self, orders: Orders, count: int) -> None:
         self._orders, self._count = orders, count
-        self._workers: list[Worker] = []
+        self._workers: list[WorkerProcess] = []
         #: When to replace each dead worker, and the pause that this is after.
         self._restarts: list[tuple[float, float]] = []
         self._ready: Ready | None = None
@@ -99,7 +99,7 @@ class Supervisor:
         }
         try:
             while len(self._workers) < self._count and not self._signals:
-                self._workers.append(Worker(self._orders))
+                self._workers.append(WorkerProcess(self._orders))
             while not self._signals:
                 self._tend()
                 self._wait()
@@ -123,7 +123,7 @@ class Supervisor:
                 self._replace(worker)
         for restart in [each for each in self._restarts if each[0] <= time.monotonic()]:
             self._restarts.remove(restart)
-            self._workers.append(Worker(self._orders, pause=restart[1]))
+            self._workers.append(WorkerProcess(self._orders, pause=restart[1]))
 
     def _hear(self, report: Ready | str | None) -> None:
         if isinstance(report, Ready):
@@ -136,7 +136,7 @@ class Supervisor:
                 raise StartFailed(report)
             logger.error("%s", report)
 
-    def _replace(self, worker: Worker) -> None:
+    def _replace(self, worker: WorkerProcess) -> None:
         if self._ready is None:
             raise StartFailed(f"{worker.fate} while it loaded {self._orders.target}.")
         now = time.monotonic()

@@ -1,15 +1,17 @@
 """The operations that only a server performs."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, defstruct
+from msgspec.structs import fields
 
+from swarmboard.client.buffered import TaskOptions
 from swarmboard.model.checks import check_id, check_seconds
 from swarmboard.model.errors import Invalid
 from swarmboard.model.results import Task
 from swarmboard.model.values import NULL
 from swarmboard.rules.command import Caller, Operation
+from swarmboard.rules.posting import NewTasks
 
 #: One request waits no longer than this.
 LONGEST_WAIT = 60
@@ -61,20 +63,24 @@ class Follow(Operation[Counters]):
         _check_wait(self.wait)
 
 
-class PostOne(Operation[Task]):
+_Options: Any = defstruct(
+    "Options",
+    [
+        (field.name, field.type, field.default)
+        for field in fields(NewTasks)
+        if field.name in TaskOptions.__annotations__
+    ],
+    kw_only=True,
+)
+
+
+class PostOne(_Options, Operation[Task]):  # type: ignore[misc]
     """Post a task. An `id` that was posted before with the same input gives that task."""
 
     by: Caller
     kind: str
     context: Raw = NULL
     id: str | None = None
-    priority: int = 0
-    delay: float = 0
-    max_attempts: int = 3
-    depends_on: Sequence[str] = ()
-    allow_failed: bool = False
-    serial: str | None = None
-    locks: Sequence[str] = ()
     reason: str | None = None
 
 

@@ -8,6 +8,7 @@ from swarmboard.client.deadline import Deadline
 from swarmboard.engine.leases import Renew
 from swarmboard.engine.queries.tasks import Resume
 from swarmboard.model.errors import Invalid
+from swarmboard.model.limits import LONG_LEASE
 from swarmboard.model.results import Lock, Status, Task
 from swarmboard.model.values import encode
 from swarmboard.rules.command import Caller, step_token
@@ -17,8 +18,7 @@ from swarmboard.rules.steps import Note, Release
 from swarmboard.server.mcp.replies import members
 from swarmboard.server.mcp.tool import Argument, Reply, tool, waiting
 
-# A model sends no heartbeats, so its leases are long.
-LEASE = Argument("Seconds from now until it runs out.", float, 30 * 60)
+LEASE = Argument("Seconds from now until it runs out.", float, LONG_LEASE)
 TOKEN = Argument("The token that `claim` or `lock` gave.", str)
 UNDER = Argument("Your claim's or lock's token. Needed to write where it locks.", str | None, None)
 REASON = "Why, in a sentence. Others see it in the log."

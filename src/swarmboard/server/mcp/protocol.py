@@ -9,13 +9,13 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from swarmboard.client.aio.board import AsyncBoard
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.client.remote.operations import Permission
 from swarmboard.model.checks import shown
 from swarmboard.model.errors import Error
 from swarmboard.rules.steps import storable
 from swarmboard.server.mcp import leases, news, state, work
 from swarmboard.server.mcp.advice import explained
-from swarmboard.server.mcp.replies import to_json
 from swarmboard.server.mcp.tool import Reply, Tool
 
 Context = ServerRequestContext[Any, Any]

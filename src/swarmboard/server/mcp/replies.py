@@ -5,9 +5,8 @@ import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-import msgspec
-
 from swarmboard.client.aio.board import AsyncBoard
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.engine.queries.log import parse_place
 from swarmboard.model.checks import check_integer, shown
 from swarmboard.model.errors import Conflict, Invalid
@@ -23,8 +22,6 @@ LIMIT = Argument("At most this many. A page may hold fewer.", int, 50)
 # Each may hold 16 MiB, of which a page shows only the start.
 _LOADED_TOGETHER = 16
 _PART = re.compile(r"(entry|item|task|event)\.([a-z]+):([0-9]{1,9}):([0-9a-f]{8}):(.+)", re.DOTALL)
-
-to_json = msgspec.json.Encoder().encode
 
 
 def members(record: Any, names: str) -> Reply:
