@@ -135,6 +135,19 @@ def test_a_board_is_exported_imported_forked_compacted_and_purged(shell, tmp_pat
     assert [board["name"] for board in shell.json("boards")] == ["default", "earlier", "piped"]
 
 
+def test_a_purge_of_what_was_removed_leaves_the_rest(local):
+    with swarmboard.connect(local.url) as board:
+        board.put("user/email", "kept entry", version=0)
+        board.delete("user/code", version=board.put("user/code", "secret 1", version=0).version)
+        board.truncate("chat", 1, length=board.append("chat", ["kept item", "secret 2"]))
+        local("purge", "user", "--deleted", "--yes")
+        assert "secret 1" not in str(board.log())
+        local("purge", "chat", "--after", 0, "--yes")
+        assert "secret" not in str(board.log())
+        assert board.document() == {"user/email": "kept entry"}
+        assert [item.value for item in board.read("chat")] == ["kept item"]
+
+
 def test_a_negative_number_stays_as_it_was_typed(local):
     local("put", "-5", "--json", "-1e3", "--version", 0, "-m", "-7")
     event = local.json("log")

@@ -98,15 +98,29 @@ def retention(board: Board, off: bool, **limits: Any) -> None:
 
 @board_command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option(
+    "--deleted",
+    is_flag=True,
+    help="Delete nothing: erase what entries held before a delete or an expiry.",
+)
+@click.option(
+    "--after",
+    type=int,
+    metavar="POSITION",
+    help="Delete nothing: erase the items that were truncated from a stream beyond this.",
+)
 @reason_option
 @yes_option
 @under_leases
-def purge(board: Board, paths: tuple[str, ...], reason: str | None, yes: bool) -> None:
+def purge(board: Board, paths: tuple[str, ...], yes: bool, **options: Any) -> None:
     """Delete all under a path, and erase its past values from history."""
     named = ", ".join(map(repr, paths))
-    _confirm(f"Erase {named} and all their history?", yes=yes)
+    if options["deleted"] or options["after"] is not None:
+        _confirm(f"Erase what was removed from {named} from history?", yes=yes)
+    else:
+        _confirm(f"Erase {named} and all their history?", yes=yes)
     with progress("Purging"):
-        board.purge(paths, reason=reason)
+        board.purge(paths, **options)
     report({"paths": paths}, f"Purged {named}")
 
 
