@@ -6,9 +6,11 @@ import re
 from collections import Counter
 
 import pytest
+from click.testing import CliRunner
 from rich.console import Console
 
 import swarmboard
+from swarmboard.cli import main
 from swarmboard.demo import run_demo
 from swarmboard.demo.checks import check_file, python_files
 from swarmboard.demo.run import OWN_SOURCE
@@ -74,6 +76,12 @@ def test_the_command_agrees_with_one_process_and_leaves_nothing_behind(tmp_path)
     )
     assert f"files {len(files)}, findings {waived[False]}, waived {waived[True]}" in output
     assert [file.name for file in tmp_path.iterdir()] == ["json.py"]
+
+
+def test_the_url_may_come_before_the_command(monkeypatch):
+    monkeypatch.setenv("SWARMBOARD_URL", "")  # the command sets it, and this puts it back
+    refused = CliRunner().invoke(main, ["--url", ":memory:", "demo"])
+    assert "cannot share a board in memory" in refused.stderr
 
 
 def test_a_demo_that_cannot_work_is_refused_at_once(sqlite_url, project):

@@ -44,6 +44,8 @@ def demo(folder: Path | None, url: str | None, workers: int, pace: float | None,
     from swarmboard.client.connecting import names_a_server
     from swarmboard.demo import run_demo
 
+    # Not $SWARMBOARD_URL: only a database that is named gets the demo's board.
+    url = url or click.get_current_context().find_root().params["url"]
     if ui and url is not None and names_a_server(url):
         raise click.UsageError("--ui needs a database. That server has a dashboard of its own.")
     if pace is None:
