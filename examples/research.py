@@ -1,6 +1,6 @@
 """A planner splits a topic into questions, researchers answer them at once, a writer sums up.
 
-    pip install swarmboard openai
+    pip install . openai
     export OPENAI_BASE_URL=... OPENAI_API_KEY=... MODEL=...    # any OpenAI-compatible server
     python examples/research.py "Why do cities flood?"
 

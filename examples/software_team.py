@@ -1,6 +1,6 @@
 """An architect, a coder and a tester who never call each other. Each reacts to the board.
 
-    pip install swarmboard openai
+    pip install . openai
     export OPENAI_BASE_URL=... OPENAI_API_KEY=... MODEL=...    # any OpenAI-compatible server
     python examples/software_team.py slugify "Turn a title into a URL slug"
 

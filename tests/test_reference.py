@@ -14,6 +14,15 @@ def test_the_python_reference_names_all_that_is_public():
     assert [name for name in names if not re.search(rf"`{name}[`(]", reference)] == []
 
 
+def test_the_python_reference_lists_the_fields_that_results_have():
+    reference = (ROOT / "docs" / "reference" / "python.md").read_text()
+    table = reference.partition("## Results")[2].partition("\n## ")[0]
+    rows = [re.findall(r"`(\w+)`", line) for line in table.splitlines() if line.startswith("| `")]
+    assert rows
+    for name, *fields in rows:
+        assert tuple(fields) == getattr(swarmboard, name).__struct_fields__
+
+
 def test_every_page_is_linked_from_another():
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     targets = {
