@@ -19,6 +19,7 @@ from swarmboard.model.errors import (
     Invalid,
     LeaseLost,
     Locked,
+    MissingExtra,
     NotFound,
     OutcomeUnknown,
     OverBudget,
@@ -26,7 +27,6 @@ from swarmboard.model.errors import (
     TaskFailed,
     Unavailable,
 )
-from swarmboard.model.extras import MissingExtra
 from swarmboard.model.history import BoardInfo, Compaction, Retention
 from swarmboard.model.results import (
     Attempt,

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from swarmboard.engine.bell import Bell
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name, check_optional_seconds
-from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, will_pass
 from swarmboard.model.rows import NEXT, after
 from swarmboard.rules.command import Operation, split_step_token
 from swarmboard.store.base import NOW
@@ -179,9 +179,7 @@ class Keeper(ForkAware):
         try:
             lost = set(self._call(Renew(kind, names, seconds)))
         except Error as error:
-            if isinstance(error, OutcomeUnknown) or (
-                isinstance(error, Unavailable) and not error.permanent
-            ):
+            if isinstance(error, OutcomeUnknown) or will_pass(error):
                 logger.warning("Leases could not be renewed: %s", error)
                 time.sleep(0.1)
                 return

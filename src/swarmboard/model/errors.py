@@ -140,4 +140,20 @@ class OutcomeUnknown(Error):
     code = "outcome_unknown"
 
 
+class MissingExtra(Error, ImportError):
+    """A feature needs packages that are not installed."""
+
+    code = "missing_extra"
+
+
+def will_pass(error: object) -> bool:
+    """Whether the same call may work later, and surely wrote nothing now."""
+    return isinstance(error, Unavailable) and not error.permanent
+
+
+def in_doubt(cause: Error, doubt: str) -> OutcomeUnknown:
+    """For a failure that wrote nothing itself, after an earlier part or try that may have."""
+    return OutcomeUnknown(f"{str(cause).replace(' Nothing was written.', '')} {doubt}")
+
+
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}

@@ -3,13 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swarmboard.model.errors import Error
-
-
-class MissingExtra(Error, ImportError):
-    """A feature needs packages that are not installed."""
-
-    code = "missing_extra"
+from swarmboard.model.errors import MissingExtra
 
 
 @contextmanager

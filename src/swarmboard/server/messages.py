@@ -11,7 +11,7 @@ from starlette.types import Message, Scope
 
 from swarmboard.client.remote.encoding import to_json
 from swarmboard.client.remote.requests import BODY_BYTES
-from swarmboard.model.errors import Error, Invalid, Unavailable
+from swarmboard.model.errors import Error, Invalid, Unavailable, will_pass
 from swarmboard.server.access import Unauthenticated
 
 #: All the bodies that are being received at one time.
@@ -68,7 +68,7 @@ def error_reply(error: Error, status: int | None = None) -> Response:
     if isinstance(error, Unauthenticated):
         return json_reply(error.to_dict(), 401, {"WWW-Authenticate": "Bearer"})
     status = status or getattr(error, "_status", None) or STATUSES.get(error.code, 500)
-    is_passing = isinstance(error, Unavailable) and not error.permanent
+    is_passing = will_pass(error)
     return json_reply(error.to_dict(), status, {"Retry-After": "1"} if is_passing else None)
 
 

@@ -19,6 +19,7 @@ from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.boards import Drop
 from swarmboard.engine.queries.state import Revision
 from swarmboard.engine.reader import Query
+from swarmboard.model import errors
 from swarmboard.model.errors import Denied, Error, NotFound, OutcomeUnknown, Rewound, Unavailable
 from swarmboard.rules.command import Command, Operation, Then
 
@@ -51,9 +52,8 @@ class Patience:
 
 
 def _may_pass(error: Error) -> bool:
-    if isinstance(error, Unavailable):
-        return not error.permanent
-    return isinstance(error, OutcomeUnknown) and not hasattr(error, "landed")
+    is_unanswered = isinstance(error, OutcomeUnknown) and not hasattr(error, "landed")
+    return is_unanswered or errors.will_pass(error)
 
 
 def _leaves_doubt(error: Error) -> bool:
@@ -62,8 +62,7 @@ def _leaves_doubt(error: Error) -> bool:
 
 def _final(error: Error, *, in_doubt: bool) -> Error:
     if in_doubt and not isinstance(error, OutcomeUnknown):
-        cause = str(error).removesuffix(" Nothing was written.")
-        return OutcomeUnknown(f"{cause} The write may or may not have landed.")
+        return errors.in_doubt(error, "The write may or may not have landed.")
     return Error.from_dict(error.to_dict())  # each caller's own, and of a public class
 
 
