@@ -1,22 +1,58 @@
 """Within a process, updates of one key queue up instead of conflicting with each other."""
 
 import threading
-import weakref
-from collections.abc import AsyncIterator, Hashable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
 
 from swarmboard.engine.lazy import asyncio
 from swarmboard.store.forks import ForkAware
 
 #: A queue is a hint. If it does not move for this long, those who wait go ahead.
 STUCK_SECONDS = 5.0
+_IDLE_QUEUES = 256
 
 
 class _Queue:
-    def __init__(self) -> None:
-        self.threads = threading.Lock()
-        self.tasks = asyncio.Lock()
+    def __init__(self, lock: Any) -> None:
+        #: A thread's lock, or an event loop's.
+        self.lock = lock
         self.served = 0
+
+
+class _Turn:
+    """One caller's wait in a queue."""
+
+    _is_held = False
+
+    def __init__(self, queues: dict[Hashable, _Queue], name: Hashable, queue: _Queue) -> None:
+        self._queues, self._name, self._queue = queues, name, queue
+
+    def __enter__(self) -> None:
+        queue, served = self._queue, -1
+        while not self._is_held and served != queue.served:
+            served = queue.served
+            self._is_held = queue.lock.acquire(timeout=STUCK_SECONDS)
+        if not self._is_held:
+            self._queues.pop(self._name, None)  # Ctrl-C may have left it locked for good
+
+    async def __aenter__(self) -> None:
+        queue, served = self._queue, -1
+        if not queue.lock.locked():
+            self._is_held = await queue.lock.acquire()
+        while not self._is_held and served != queue.served:
+            served = queue.served
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STUCK_SECONDS):
+                    self._is_held = await queue.lock.acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_held:
+            self._queue.served += 1
+            self._queue.lock.release()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.__exit__()
 
 
 class KeyQueues(ForkAware):
@@ -25,42 +61,22 @@ class KeyQueues(ForkAware):
         self.after_fork_in_child()
 
     def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
-        self._queues: weakref.WeakValueDictionary[Hashable, _Queue] = weakref.WeakValueDictionary()
+        self._queues: dict[Hashable, _Queue] = {}
+        self._room = _IDLE_QUEUES
 
-    @contextmanager
-    def turn(self, key: str) -> Iterator[None]:
-        queue, served, held = self._queue(key), -1, False
-        try:
-            while not held and served != queue.served:
-                served = queue.served
-                held = queue.threads.acquire(timeout=STUCK_SECONDS)
-            if not held:
-                self._queues.pop(key, None)  # Ctrl-C may have left it locked for good
-            yield
-        finally:
-            if held:
-                queue.served += 1
-                queue.threads.release()
+    def turn(self, key: str) -> _Turn:
+        queue = self._queues.get(key) or self._add(key, threading.Lock())
+        return _Turn(self._queues, key, queue)
 
-    @asynccontextmanager
-    async def async_turn(self, key: str) -> AsyncIterator[None]:
-        queue, served, held = self._queue((key, asyncio.get_running_loop())), -1, False
-        try:
-            while not held and served != queue.served:
-                served = queue.served
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(STUCK_SECONDS if queue.tasks.locked() else None):
-                        held = await queue.tasks.acquire()
-            yield
-        finally:
-            if held:
-                queue.served += 1
-                queue.tasks.release()
+    def async_turn(self, key: str) -> _Turn:
+        name = (key, asyncio.get_running_loop())
+        return _Turn(self._queues, name, self._queues.get(name) or self._add(name, asyncio.Lock()))
 
-    def _queue(self, name: Hashable) -> _Queue:
-        with self._lock:
-            queue = self._queues.get(name)
-            if queue is None:
-                queue = self._queues[name] = _Queue()
-            return queue
+    def _add(self, name: Hashable, lock: Any) -> _Queue:
+        """Dropping a queue that is about to be used does no harm, so this takes no lock."""
+        if len(self._queues) >= self._room:
+            for old, queue in self._queues.copy().items():
+                if not queue.lock.locked():
+                    self._queues.pop(old, None)
+            self._room = _IDLE_QUEUES + 2 * len(self._queues)
+        return self._queues.setdefault(name, _Queue(lock))

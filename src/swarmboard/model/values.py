@@ -4,8 +4,9 @@ import dataclasses
 import hashlib
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ NULL = Raw(b"null")
 #: In place of a value that was not given.
 ABSENT = Raw()
 
+text_of: Callable[[Raw], str] = partial(str, encoding="utf-8")
 decode = msgspec.json.Decoder().decode
 _dump = msgspec.json.Encoder().encode
 # Python refuses to read or print integers of more than 4,300 digits.
@@ -32,7 +34,7 @@ def encode(value: Any, what: str = "value") -> Raw:
         try:
             _room_after((value,), limits.VALUE_BYTES + 1, limits.VALUE_DEPTH)
             data = _dump(value)
-        except (_UnusualValue, UnicodeEncodeError):
+        except (_UnusualValue, TypeError, UnicodeEncodeError):
             data = _dump(_Converter().convert(value, limits.VALUE_DEPTH))
         if len(data) > limits.VALUE_BYTES:
             raise _TooLarge
@@ -49,7 +51,7 @@ def encode_all(values: Iterable[Any], what: str) -> list[Raw]:
     """Several values for one commit, refused as soon as they pass its limits."""
     encoded: list[Raw] = []
     size = 0
-    for value in check_several(values, f"{what}s"):
+    for value in values if type(values) is list else check_several(values, f"{what}s"):
         raw = encode(value, what)
         encoded.append(raw)
         size += len(raw)
@@ -67,10 +69,6 @@ def check_several(values: Any, what: str) -> Iterable[Any]:
     if _is_model(values):
         raise Invalid(f"The {what} must be a list, not one {type(values).__name__}.")
     return values
-
-
-def text_of(raw: Raw) -> str:
-    return str(raw, "utf-8")
 
 
 def dumps(trusted: Any) -> str:
@@ -112,11 +110,8 @@ def _room_after(values: Iterable[Any], room: int, levels: int) -> int:
         elif kind is int and (bits := value.bit_length()) < _INTEGER_BITS:
             room -= 1 + (bits >> 2)
         elif kind is dict and levels:
-            for key in value:
-                if type(key) is not str:
-                    raise _UnusualValue
-                room -= len(key)
-            room = _room_after(value.values(), room - 2, levels - 1)
+            names = len("".join(value))  # a TypeError unless all are strings
+            room = _room_after(value.values(), room - 2 - names, levels - 1)
         elif (kind is list or kind is tuple) and levels:
             room = _room_after(value, room - 2, levels - 1)
         elif value is None or kind is bool or (kind is float and math.isfinite(value)):

@@ -46,10 +46,11 @@ async def async_looks(backend: Backend, topic: Topic, deadline: Deadline) -> Asy
 class AsyncTicket:
     """A place in a line, kept from `hold` until it is used or the block ends."""
 
+    name: str | None = None
+    _lease: Lease | None = None
+
     def __init__(self, backend: Backend, by: Caller) -> None:
-        self._backend, self._by = backend, Caller(by.agent)
-        self.name: str | None = None
-        self._lease: Lease | None = None
+        self._backend, self._agent = backend, by.agent
 
     def hold(self) -> str:
         if self.name is None or self._lease is None or self._lease.lost:
@@ -67,12 +68,12 @@ class AsyncTicket:
         self.used()
         if name is not None:
             with suppress(Error):  # it runs out by itself
-                await self._backend.async_call(Leave(self._by, name))
+                await self._backend.async_call(Leave(Caller(self._agent), name))
 
     async def wait_for_turn(self, paths: list[str]) -> None:
         await self.leave()
         name = self.hold()
-        await self._backend.async_call(Queue(self._by, name, paths))
+        await self._backend.async_call(Queue(Caller(self._agent), name, paths))
         ahead: str | None = ""
         while True:
             moved = False
@@ -133,4 +134,5 @@ async def async_until_committed(
                 ticket.used()
                 return result
     finally:
-        await ticket.leave()
+        if ticket.name is not None:
+            await ticket.leave()

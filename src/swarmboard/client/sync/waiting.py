@@ -47,10 +47,11 @@ def looks(backend: Backend, topic: Topic, deadline: Deadline) -> Iterator[None]:
 class Ticket:
     """A place in a line, kept from `hold` until it is used or the block ends."""
 
+    name: str | None = None
+    _lease: Lease | None = None
+
     def __init__(self, backend: Backend, by: Caller) -> None:
-        self._backend, self._by = backend, Caller(by.agent)
-        self.name: str | None = None
-        self._lease: Lease | None = None
+        self._backend, self._agent = backend, by.agent
 
     def hold(self) -> str:
         if self.name is None or self._lease is None or self._lease.lost:
@@ -68,12 +69,12 @@ class Ticket:
         self.used()
         if name is not None:
             with suppress(Error):  # it runs out by itself
-                self._backend.call(Leave(self._by, name))
+                self._backend.call(Leave(Caller(self._agent), name))
 
     def wait_for_turn(self, paths: list[str]) -> None:
         self.leave()
         name = self.hold()
-        self._backend.call(Queue(self._by, name, paths))
+        self._backend.call(Queue(Caller(self._agent), name, paths))
         ahead: str | None = ""
         while True:
             moved = False
@@ -134,4 +135,5 @@ def until_committed(
                 ticket.used()
                 return result
     finally:
-        ticket.leave()
+        if ticket.name is not None:
+            ticket.leave()
