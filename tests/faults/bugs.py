@@ -8,6 +8,7 @@ from swarmboard.rules import holds
 from swarmboard.rules.draft import Draft
 from swarmboard.store.postgres import connection
 from swarmboard.store.postgres.fence import Fence
+from swarmboard.store.postgres.routines import PROCEDURES
 
 
 def drop_guards():
@@ -46,14 +47,14 @@ def skip_events():
 
 def drop_receipts():
     """A commit that is sent again finds no receipt, as it comes under another writer's name."""
-    query = connection.Connection.query
+    text = connection.Connection.text
 
     def under_a_new_name(self, sql, params):
         if sql.startswith("CALL") and params[3] == b"1":
             params = [params[0], b"%d" % (int(params[1]) ^ 1), *params[2:]]
-        return query(self, sql, params)
+        return text(self, sql, params)
 
-    connection.Connection.query = under_a_new_name
+    connection.Connection.text = under_a_new_name
 
 
 def drop_read_fence():
@@ -63,6 +64,7 @@ def drop_read_fence():
 
 def drop_flush(url):
     """A commit is acknowledged before it is on disk. This one is in the database."""
-    [(source,)] = ask(url, "SELECT pg_get_functiondef('swarmboard.apply'::regproc)")
-    assert "swarmboard.flush()" in source
-    ask(url, source.replace("swarmboard.flush()", "NULL"))
+    for name in PROCEDURES:
+        [(source,)] = ask(url, f"SELECT pg_get_functiondef('swarmboard.{name}'::regproc)")
+        assert "swarmboard.flush()" in source
+        ask(url, source.replace("swarmboard.flush()", "NULL"))

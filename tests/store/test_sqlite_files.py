@@ -145,6 +145,23 @@ def test_a_process_frozen_in_a_commit_stops_writers_for_their_timeout_and_no_rea
             assert patient.put("key", 1, version=0).version == 1
 
 
+def append_and_freeze(parent, url):
+    with swarmboard.connect(url) as board:
+        for number in range(20):
+            board.append("stream", [number])
+        parent.send()
+        parent.freeze()
+
+
+def test_commits_survive_a_kill_with_the_room_made_for_more_behind_them(sqlite_url):
+    with Child(append_and_freeze, sqlite_url) as child:
+        child.receive()
+    with open(f"{sqlite_url}-wal", "rb") as log:  # noqa: PTH123
+        assert log.read().endswith(bytes(100_000))
+    with swarmboard.connect(sqlite_url) as board:
+        assert [item.value for item in board.read("stream")] == list(range(20))
+
+
 @pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])
 def test_a_file_on_a_network_file_system_is_refused_with_the_reason(tmp_path, monkeypatch, kind):
     table = tmp_path / "mounts"

@@ -7,7 +7,9 @@ from typing import Any, Protocol, TypeVar
 from swarmboard.engine.key_queues import KeyQueues
 from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.leases import Keeper
+from swarmboard.engine.writer import Writer
 from swarmboard.rules.command import Command, Operation
+from swarmboard.store.base import closed
 
 R = TypeVar("R")
 
@@ -47,3 +49,20 @@ class Backend(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class WritingBackend(Backend):
+    """One whose commands go through a writer of its own."""
+
+    _writer: Writer
+    _closed = False
+
+    def call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        if self._closed:
+            raise closed()
+        return self._writer.run_many(commands)
+
+    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        if self._closed:
+            raise closed()
+        return await self._writer.run_async(commands)

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from swarmboard.engine.reader import Reader
@@ -16,10 +17,18 @@ from swarmboard.rules.command import SYSTEM, Command, Landed, Then
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.expiry import Sweep, Tick
 from swarmboard.rules.transactions import Verify
-from swarmboard.store.base import Store
+from swarmboard.store.base import Store, busy
 
 _BATCH_BYTES = 16 * 2**20
 _LONGEST_PAUSE = 0.02
+# An event loop commits a batch itself only within these limits, and only while the store takes
+# less than a fixed time plus a time for each command.
+_QUICK_BYTES = 2**17
+_QUICK_LOADS = 256
+_QUICK_SECONDS, _QUICK_SECONDS_EACH = 0.001, 0.00005
+# A checkpoint makes one commit slow, so it takes this many in a row to mark a slow disk.
+_SLOW_IN_A_ROW = 2
+_limit_of = attrgetter("limit")
 _jitter = random.SystemRandom()
 
 
@@ -31,28 +40,31 @@ class Committer:
     ) -> None:
         self._store, self._board, self._timeout, self._on_head = store, board, timeout, on_head
         self._source = Source(Reader(store, board))
+        self._slow_commits = _SLOW_IN_A_ROW
 
     def commit(self, commands: Sequence[Command[Any]], horizon: int = NEVER) -> list[Any]:
         """Commit as one batch. Each command gets a result, an exception or what to run next."""
-        deadline = time.monotonic() + self._timeout
+        deadline = None
         suspects: list[tuple[str, str]] | None = None
         losses = 0
         while True:
-            attempt = partial(self._attempt, commands, suspects, horizon)
             try:
-                draft, decided, applied = self._store.exclusively(attempt) if losses else attempt()
+                draft, decided, applied = (
+                    self._store.exclusively(partial(self._attempt, commands, suspects, horizon))
+                    if losses
+                    else self._attempt(commands, suspects, horizon)
+                )
             except OutcomeUnknown as error:
                 return [_left_in_doubt(command, error) for command in commands]
-            self._source.learn(draft, applied)
             if applied.state == "done":
-                self._on_head(applied.head)
-                return _answer(commands, decided, applied)
+                return self._answer(commands, decided, applied)
             if applied.state == "overdue":
                 # What expires after this did so during the call, and can wait for the next.
                 horizon = min(horizon, applied.head.time)
                 self._sweep()
-                deadline = time.monotonic() + self._timeout
+                deadline = None
                 continue
+            deadline = deadline or time.monotonic() + self._timeout
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"Other writers kept changing the same rows for {self._timeout:g} s. "
@@ -63,13 +75,62 @@ class Committer:
             if losses > 2:
                 time.sleep(_jitter.uniform(0, min(_LONGEST_PAUSE, 0.0005 * losses)))
 
+    def commit_quickly(self, commands: Sequence[Command[Any]]) -> list[Any] | None:
+        """For an event loop: commit at the first try, with no wait but for a fast disk, or not."""
+        if self._slow_commits >= _SLOW_IN_A_ROW:
+            return None
+        try:
+            _, decided, applied = self._store.without_waiting(
+                partial(self._attempt, commands, None, NEVER, is_hurried=True)
+            )
+        except OutcomeUnknown as error:
+            return [_left_in_doubt(command, error) for command in commands]
+        except Unavailable:
+            return None
+        return self._answer(commands, decided, applied) if applied.state == "done" else None
+
     def _attempt(
-        self, commands: Sequence[Command[Any]], suspects: list[tuple[str, str]] | None, horizon: int
+        self,
+        commands: Sequence[Command[Any]],
+        suspects: list[tuple[str, str]] | None,
+        horizon: int,
+        *,
+        is_hurried: bool = False,
     ) -> tuple[Draft, list[Any], Applied]:
-        draft = Draft(self._source, hopeful=suspects is None)
-        draft.preload(suspects or ())
+        self._source.allowance = _QUICK_LOADS if is_hurried else NEVER
+        draft = Draft(self._source, suspects is None)
+        if suspects:
+            draft.preload(suspects)
         decisions = _decide(draft, commands)
-        return draft, decisions, self._store.apply(self._board, draft.seal(horizon))
+        batch = draft.seal(horizon)
+        if is_hurried and (
+            draft.size > _QUICK_BYTES or sum(map(_limit_of, batch.takes)) > _QUICK_LOADS
+        ):
+            raise busy()
+        started = time.monotonic()
+        applied = self._store.apply(self._board, batch)
+        # Only a batch that waited for the disk says how fast that is.
+        if applied.state == "done" and (batch.topics or any(applied.taken)):
+            quick = _QUICK_SECONDS + _QUICK_SECONDS_EACH * len(commands)
+            is_slow = time.monotonic() - started > quick
+            self._slow_commits = self._slow_commits + 1 if is_slow else 0
+        self._source.learn(draft, applied)
+        return draft, decisions, applied
+
+    def _answer(
+        self, commands: Sequence[Command[Any]], decisions: list[Any], applied: Applied
+    ) -> list[Any]:
+        self._on_head(applied.head)
+        landed = Landed(applied.base, applied.time, applied.taken)
+        answers: list[Any] = []
+        for command, decided in zip(commands, decisions, strict=False):
+            if isinstance(decided, Exception):
+                answers.append(_settled(decided, landed))
+            else:
+                answers.append(command.answer(decided, landed))
+        if len(decisions) < len(commands):
+            answers += map(Then, commands[len(decisions) :])
+        return answers
 
     def _sweep(self) -> None:
         more: Any = True
@@ -93,7 +154,8 @@ def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
         wanted += command.wants()
         if command.by.task is not None:
             wanted.append((Space.TASK, command.by.task))
-    draft.preload(wanted)
+    if wanted:
+        draft.preload(wanted)
     decisions = []
     for command in commands:
         by = command.by
@@ -110,17 +172,6 @@ def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
         if draft.size > _BATCH_BYTES:
             break
     return decisions
-
-
-def _answer(commands: Sequence[Command[Any]], decisions: list[Any], applied: Applied) -> list[Any]:
-    landed = Landed(applied.base, applied.time, applied.taken)
-    answers = [
-        _settled(decided, landed)
-        if isinstance(decided, Exception)
-        else command.answer(decided, landed)
-        for command, decided in zip(commands, decisions, strict=False)
-    ]
-    return answers + [Then(command) for command in commands[len(decisions) :]]
 
 
 def _settled(error: Exception, landed: Landed) -> Exception:

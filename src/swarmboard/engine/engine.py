@@ -1,10 +1,9 @@
 """The backend that runs the rules in this process."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, TypeVar
 
-from swarmboard.engine.backend import Backend
+from swarmboard.engine.backend import WritingBackend
 from swarmboard.engine.committer import Committer
 from swarmboard.engine.history.janitor import Janitor
 from swarmboard.engine.lazy import asyncio
@@ -12,7 +11,7 @@ from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
 from swarmboard.model.batch import Head
-from swarmboard.model.errors import OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Unavailable, in_doubt
 from swarmboard.rules.command import SYSTEM, Command, Operation
 from swarmboard.rules.expiry import Tick
 from swarmboard.store import base
@@ -34,7 +33,7 @@ class Procedure(Operation[R]):
         raise NotImplementedError
 
 
-class Engine(Backend, ForkAware):
+class Engine(WritingBackend, ForkAware):
     def __init__(
         self,
         url: str,
@@ -45,7 +44,7 @@ class Engine(Backend, ForkAware):
         beside: "Engine | None" = None,
     ) -> None:
         """With `beside`, it shares that engine's store."""
-        Backend.__init__(self, board_name)
+        WritingBackend.__init__(self, board_name)
         self._url, self._timeout = url, timeout
         self.store: base.Store = (
             beside.store if beside else open_store(url, create=create, timeout=timeout)
@@ -59,7 +58,6 @@ class Engine(Backend, ForkAware):
         except BaseException:
             self._leave_store()
             raise
-        self._closed = False
         self._quick_reads = 0
         self._start()
         ForkAware.__init__(self)
@@ -102,11 +100,6 @@ class Engine(Backend, ForkAware):
                 pass
         pool = None if isinstance(operation, Procedure) else self._read_threads
         return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
-
-    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
-        if self._closed:
-            raise base.closed()
-        return await self._writer.run_async(commands)
 
     def reader(self) -> Reader:
         return Reader(self.store, self.board)
@@ -160,7 +153,8 @@ class Engine(Backend, ForkAware):
             read_head=lambda: store.read(board, "", ())[0],
             settle=lambda: self.call(Tick(SYSTEM)),
         )
-        self._writer = Writer(Committer(store, board, self._timeout, self._on_commit))
+        committer = Committer(store, board, self._timeout, self._on_commit)
+        self._writer = Writer(committer, committer.commit_quickly if store.is_local else None)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _perform(self, procedure: Procedure[R]) -> R:
@@ -170,8 +164,7 @@ class Engine(Backend, ForkAware):
         except Unavailable as error:
             if not procedure.writes:
                 raise
-            reason = str(error).replace(" Nothing was written.", "")
-            raise OutcomeUnknown(f"{reason} The call may be partly or wholly done.") from None
+            raise in_doubt(error, "The call may be partly or wholly done.") from None
 
     def _query(self, query: Query[R]) -> R:
         reader = Reader(self.store, self.board)

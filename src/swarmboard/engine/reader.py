@@ -10,11 +10,10 @@ from swarmboard.model.rows import RECORD_COLUMNS, TASK_COLUMNS, Record, TaskRow
 from swarmboard.rules.command import Operation, R
 from swarmboard.store.base import Rows, Store
 from swarmboard.store.bulk import Given
+from swarmboard.store.tables import LISTED, READY
 
 RECORDS = f"SELECT {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1"
 TASKS = f"SELECT {TASK_COLUMNS} FROM swarmboard.task_rows WHERE board = $1"
-#: The predicate of the index on status and kind. RUNNING tasks are found by their expiry.
-LISTED = "position > 0 AND status <> 'RUNNING'"
 # With `key = given_key`, a planner could get this order from the primary key, and scan.
 _LATEST = """(revision, seq) = (
     SELECT revision, seq FROM swarmboard.log
@@ -134,17 +133,21 @@ class Reader:
 
     def kinds(self, statuses: list[Status]) -> list[str]:
         """The kinds with a task of these statuses, at one index probe each. Not for RUNNING."""
-        first = f"""SELECT kind FROM swarmboard.task_rows
-            WHERE board = $1 AND status = state AND {LISTED} AND kind > name
-            ORDER BY kind LIMIT 1"""
+        select = "SELECT kind FROM swarmboard.task_rows WHERE board = $1 AND kind > name AND"
+        listed = f"({select} status = state AND {LISTED} ORDER BY kind LIMIT 1)"
+        ready = f"({select} {READY} ORDER BY kind, priority DESC LIMIT 1)"
+        states = [status.value for status in statuses]
+        if Status.PENDING in statuses:
+            states.append("READY")
         starts = " UNION ALL ".join(
-            f"SELECT '{status.value}', substr(name, 1, 0) FROM swarmboard.boards WHERE id = $1"
-            for status in statuses
+            f"SELECT '{state}', substr(name, 1, 0) FROM swarmboard.boards WHERE id = $1"
+            for state in states
         )
         sql = f"""
             WITH RECURSIVE found (state, name) AS (
                 SELECT * FROM ({starts}) AS starts UNION ALL
-                SELECT state, ({first}) FROM found WHERE name IS NOT NULL
+                SELECT state, CASE WHEN state = 'READY' THEN {ready} ELSE {listed} END
+                FROM found WHERE name IS NOT NULL
             )
             SELECT name FROM found WHERE name <> ''
         """

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from swarmboard.engine.reader import TASKS, Reader
-from swarmboard.model.batch import Applied, Head
+from swarmboard.model.batch import NEVER, Applied, Head
 from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, RECORD_COLUMNS, Record, Space, TaskRow
 from swarmboard.rules.draft import GROUPS, Cached, Draft, state_of
+from swarmboard.store.base import busy
 from swarmboard.store.tables import by_expiry
 
 _HELD_ROWS = 4096
 _HELD_CONTEXT = 8192
+# What a range of rows counts as, against the allowance.
+_RANGE = 10_000
 _OF_SPACE = f"SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space ="
 _GROUPS = {
     group: " UNION ALL ".join(
@@ -34,6 +37,8 @@ class Source:
         self._streams: dict[str, Record] = {}
         self._groups: dict[str, Cached] = {}
         self._doubted: set[str] = set()
+        #: How many more rows it may load before it raises `Unavailable`.
+        self.allowance = NEVER
 
     def learn(self, draft: Draft, applied: Applied) -> None:
         self._reader.head = applied.head
@@ -47,14 +52,15 @@ class Source:
                 self._streams.pop(key, None)
             return
         self._doubted |= draft.changed_groups
-        if len(self._streams) > _HELD_ROWS:
-            self._streams.clear()
-        for name, head in draft.written(Space.STREAM).items():
-            self._streams.pop(name, None)
-            if head is not None:
-                version = head.version - NEXT + applied.base
-                self._streams[name] = replace(head, version=version, time=applied.time)
-        for task_id in draft.written(Space.TASK):
+        if Space.STREAM in draft.written:
+            if len(self._streams) > _HELD_ROWS:
+                self._streams.clear()
+            for name, head in draft.written[Space.STREAM].items():
+                self._streams.pop(name, None)
+                if head is not None:
+                    version = head.version - NEXT + applied.base
+                    self._streams[name] = replace(head, version=version, time=applied.time)
+        for task_id in draft.written.get(Space.TASK, ()):
             held.pop(task_id, None)
         for tasks in applied.taken:
             if len(held) > _HELD_ROWS:
@@ -69,14 +75,16 @@ class Source:
         return self._reader.head
 
     def records(self, space: str, keys: list[str]) -> Iterable[Record]:
-        if space == Space.STREAM and all(key in self._streams for key in keys):
-            return [self._streams[key] for key in keys]
+        if space == Space.STREAM and all(map(self._streams.__contains__, keys)):
+            return map(self._streams.__getitem__, keys)
+        self._spend(len(keys))
         return self._reader.records(space, keys)
 
     def tasks(self, ids: list[str]) -> Iterable[TaskRow]:
         held = self._held
         found = [held[task_id] for task_id in ids if task_id in held]
         if len(found) < len(ids):
+            self._spend(len(ids) - len(found))
             found += self._reader.tasks([task_id for task_id in ids if task_id not in held])
         return found
 
@@ -93,18 +101,21 @@ class Source:
         for space, *columns in self._reader.rows(_GROUPS[group], group):
             tables[space][columns[0]] = Record(*columns)
         stamp = state_of(tables.pop(Space.STAMP).get(group))
-        busy = group == "holds" and known is not None and known.stamp != stamp
-        self._groups[group] = Cached(tables, stamp, self._reader.head.revision, busy)
+        is_busy = group == "holds" and known is not None and known.stamp != stamp
+        empty = frozenset(space for space, table in tables.items() if not table)
+        self._groups[group] = Cached(tables, stamp, self._reader.head.revision, empty, is_busy)
         self._doubted.discard(group)
         return self._groups[group]
 
     def under(
         self, space: str, path: str, *, newer_than: int, after: str | None, limit: int
     ) -> tuple[list[Record], int]:
+        self._spend(_RANGE)
         records = self._reader.under(space, path, newer_than=newer_than, after=after, limit=limit)
         return records, self._reader.head.revision
 
     def tree(self, root: str) -> list[TaskRow]:
+        self._spend(_RANGE)
         return [TaskRow.load(row) for row in self._reader.rows(f"{TASKS} AND root = $2", root)]
 
     def ready_kinds(self) -> list[str]:
@@ -116,3 +127,8 @@ class Source:
     def version_at(self, key: str, revision: int) -> int:
         entry = self._reader.past([key], revision).get(key)
         return entry.version if entry else 0
+
+    def _spend(self, rows: int) -> None:
+        self.allowance -= rows
+        if self.allowance < 0:
+            raise busy()

@@ -3,24 +3,30 @@
 import copy
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import repeat
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
 from swarmboard.engine.bell import Bell
 from swarmboard.engine.lazy import asyncio
-from swarmboard.model.errors import Error
+from swarmboard.model.errors import Error, OutcomeUnknown
 from swarmboard.rules.command import Command, Then
 
 #: Jobs join a batch until it has this many commands. Then their callers can work during the next.
 BATCH_COMMANDS = 128
 _IDLE_SECONDS = 5
+_INTERRUPTED = "The commit was interrupted, and may or may not have landed."
 
 
 class Committing(Protocol):
     def commit(self, commands: Sequence[Command[Any]]) -> list[Any]:
         """Each command's result, exception or what to run next."""
+
+
+#: Commits commands and gives their answers, or declines with None.
+Commit = Callable[[Sequence[Command[Any]]], list[Any] | None]
 
 
 class Job:
@@ -36,10 +42,26 @@ class Job:
         self.done: Bell | None = None
         self.abandoned = False
 
+    def pending(self) -> Iterator[Command[Any]]:
+        return map(self.results.__getitem__, self.open)
+
+    def note(self, answers: Iterator[Any]) -> None:
+        """Take an answer for each pending command."""
+        still_open = []
+        for place in self.open:
+            self.results[place] = answer = next(answers)
+            if type(answer) is Then:
+                self.results[place] = answer.command
+                still_open.append(place)
+        self.open = still_open
+
 
 class Writer:
-    def __init__(self, committer: Committing) -> None:
-        self._committer = committer
+    def __init__(self, committer: Committing, on_loop: Commit | None = None) -> None:
+        """With `on_loop`, an event loop tries that before it hands a batch to the thread."""
+        self._committer, self._on_loop = committer, on_loop
+        #: The loop that will dispatch the queue when its ready callers have all joined.
+        self._gathering: asyncio.AbstractEventLoop | None = None
         self._committing = threading.Lock()
         self._queue: deque[Job] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
@@ -57,21 +79,24 @@ class Writer:
                 (result,) = self._committer.commit([result.command])
         if not isinstance(result, Then):
             return result
-        job = Job([result.command])
-        job.done = Bell()
-        try:
-            self._submit(job)
-            job.done.wait()
-        except BaseException:
-            self._abandon(job)
-            raise
-        return job.results[0]
+        return self._wait_for(Job([result.command]))[0]
+
+    def run_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
+        job = Job(commands)
+        while job.open and not (self._queue or self._committing.locked()):
+            with self._committing:
+                job.note(iter(_answers(self._committer.commit, list(job.pending())) or ()))
+        return self._wait_for(job) if job.open else job.results
 
     async def run_async(self, commands: Sequence[Command[Any]]) -> list[Any]:
         job = Job(commands)
-        job.future = asyncio.get_running_loop().create_future()
-        self._submit(job)
+        loop = asyncio.get_running_loop()
+        job.future = loop.create_future()
         try:
+            self._queue.append(job)
+            if self._gathering is not loop:
+                loop.call_soon(self._dispatch, loop)
+                self._gathering = loop
             await job.future
         except BaseException:
             self._abandon(job)
@@ -80,16 +105,36 @@ class Writer:
 
     def drain(self) -> None:
         """Wait for what has been submitted, such as the release of an abandoned claim."""
-        while self._thread is not None:
-            job = Job([])
-            job.done = Bell()
-            self._submit(job)
-            job.done.wait()
+        while self._thread is not None or self._queue:
+            self._wait_for(Job([]))
             if not self._queue:
                 return
 
+    def _wait_for(self, job: Job) -> list[Any]:
+        job.done = Bell()
+        try:
+            self._submit(job)
+            job.done.wait()
+        except BaseException:
+            self._abandon(job)
+            raise
+        return job.results
+
     def _submit(self, job: Job) -> None:
         self._queue.append(job)
+        self._nudge()
+
+    def _dispatch(self, loop: "asyncio.AbstractEventLoop") -> None:
+        self._gathering = None
+        try:
+            is_small = 0 < len(self._queue) <= BATCH_COMMANDS
+            if self._on_loop and is_small and not self._committing.locked():
+                self._commit_next(self._on_loop, loop)
+        finally:
+            if self._queue:
+                self._nudge()
+
+    def _nudge(self) -> None:
         if self._nudges.empty():
             self._nudges.put(None)
         if self._thread is None:
@@ -116,29 +161,30 @@ class Writer:
                         return
                     self._thread = thread
             while self._queue:
-                self._commit_next()
+                self._commit_next(self._committer.commit)
 
-    def _commit_next(self) -> None:
+    def _commit_next(self, commit: Commit, here: "asyncio.AbstractEventLoop | None" = None) -> None:
         with self._committing:
             jobs, commands = self._next_batch()
             try:
-                answers = iter(self._committer.commit(commands) if commands else ())
-            except Exception as error:
-                answers = iter([_own_copy(error) for _ in commands])
-        finished = []
+                answers = _answers(commit, commands)
+            except BaseException:
+                # Ctrl-C has struck a loop's commit, and some callers may be on other threads.
+                for job in jobs:
+                    job.note(map(OutcomeUnknown, repeat(_INTERRUPTED)))
+                _wake(jobs, here)
+                raise
+            if answers is None:
+                self._queue.extendleft(reversed(jobs))
+                return
+        finished, unread = [], iter(answers)
         for job in jobs:
-            still_open = []
-            for place in job.open:
-                job.results[place] = answer = next(answers)
-                if type(answer) is Then:
-                    job.results[place] = answer.command
-                    still_open.append(place)
-            job.open = still_open
-            if still_open:
+            job.note(unread)
+            if job.open:
                 self._queue.append(job)
             else:
                 finished.append(job)
-        _wake(finished)
+        _wake(finished, here)
 
     def _next_batch(self) -> tuple[list[Job], list[Command[Any]]]:
         jobs: list[Job] = []
@@ -152,8 +198,7 @@ class Writer:
                     continue
                 job = _clean_up(job)
             jobs.append(job)
-            results = job.results
-            commands += [results[place] for place in job.open]
+            commands += job.pending()
             if len(commands) >= BATCH_COMMANDS:
                 break
         return jobs, commands
@@ -171,18 +216,22 @@ def _clean_up(job: Job) -> Job:
     return Job(undoing)
 
 
-def _own_copy(error: Exception) -> Exception:
-    """Callers on different threads must not share a traceback."""
-    return copy.copy(error) if isinstance(error, Error) else error
+def _answers(commit: Commit, commands: list[Command[Any]]) -> list[Any] | None:
+    try:
+        return commit(commands) if commands else []
+    except Exception as error:
+        # Callers on different threads must not share a traceback.
+        return [copy.copy(error) if isinstance(error, Error) else error for _ in commands]
 
 
-def _wake(jobs: list[Job]) -> None:
-    by_loop = defaultdict(list)
+def _wake(jobs: list[Job], here: "asyncio.AbstractEventLoop | None") -> None:
+    by_loop: dict[Any, list[asyncio.Future[None]]] = defaultdict(list)
     for job in jobs:
         if job.future is not None:
             by_loop[job.future.get_loop()].append(job.future)
         elif job.done is not None:
             job.done.ring()
+    _resolve(by_loop.pop(here, []))
     for loop, futures in by_loop.items():
         call_on_loop(loop, _resolve, futures)
 

@@ -69,39 +69,40 @@ class Batch(Struct):
 
     #: (space, key, low, high): the row's state is in that range. The state of a row is its version,
     #: that of a tombstone minus its version, and that of no row 0.
-    guards: list[tuple[str, str, int, int]]
+    guards: list[tuple[str, str, int, int]] = []
     #: (space, low key, high key, revision): no row in that half-open range is newer.
-    ranges: list[tuple[str, str, str, int]]
+    ranges: list[tuple[str, str, str, int]] = []
     #: The board is not compacted past this revision.
-    oldest: int
+    oldest: int = NEVER
     #: Nothing that expired by this time, or by now if that is earlier, is still there.
-    horizon: int
+    horizon: int = NEVER
     #: (space, key, version, value, expires, agent)
-    records: list[tuple[str, str, int, str | None, int | None, str]]
+    records: list[tuple[str, str, int, str | None, int | None, str]] = []
+    #: The same, for records that keep the expiry that they have.
+    rewritten: list[tuple[str, str, int, str | None, int | None, str]] = []
     #: (space, key)
-    erased: list[tuple[str, str]]
-    #: From `TaskRow.dump`. A posted task's row goes on with its priority, position and root.
-    posted: list[tuple[Any, ...]]
-    updated: list[tuple[Any, ...]]
+    erased: list[tuple[str, str]] = []
+    #: From `TaskRow.dump`. A posted task's row goes on with its priority, position and root, and an
+    #: updated one's with the version that it must still have.
+    posted: list[tuple[Any, ...]] = []
+    updated: list[tuple[Any, ...]] = []
     #: Many plain tasks with their `task.posted` events, as a commit of their own: (revision in the
     #: batch, kind, priority, first position, expires, gate, root, detail, agent, the events' value
     #: up to the context, reason, first member, last member). Members are (id, context), from 1.
-    runs: list[tuple[Any, ...]]
-    members: list[tuple[str, str]]
+    runs: list[tuple[Any, ...]] = []
+    members: list[tuple[str, str]] = []
     #: (revision in the batch, seq, type, key, task, agent, value, reason, reads)
-    events: list[tuple[Any, ...]]
-    takes: list[Take]
+    events: list[tuple[Any, ...]] = []
+    takes: list[Take] = []
     #: How many revisions and task positions the batch uses.
-    revisions: int
-    positions: int
+    revisions: int = 0
+    positions: int = 0
     #: How long from now until the first of the new expiries.
-    soonest: int | None
+    soonest: int = NEVER
     #: `Topic` flags, or 0 if the batch writes nothing.
-    topics: int
-
-    @property
-    def writes(self) -> bool:
-        return bool(self.topics)
+    topics: int = 0
+    #: It makes a task ready that was posted before.
+    reopens: bool = False
 
 
 class Applied(Struct, frozen=True):

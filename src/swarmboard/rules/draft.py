@@ -6,9 +6,10 @@ Every lookup leaves a guard, so a rule cannot rest on something that the apply d
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from swarmboard.model import paths
@@ -23,7 +24,9 @@ GROUPS = {
     "holds": (Space.LOCK, Space.TURN, Space.TICKET),
 }
 _GROUP_OF = {space: group for group, spaces in GROUPS.items() for space in spaces}
+_Guards = dict[tuple[str, str], tuple[str, str, int, int]]
 _UNSET: Any = object()
+_by_space: Any = partial(defaultdict, dict)
 _CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
 
 
@@ -33,6 +36,8 @@ class Cached(Struct):
     tables: dict[str, dict[str, Record]]
     stamp: int
     revision: int
+    #: Its spaces that hold nothing.
+    empty: frozenset[str]
     #: The group changes so often that a guard on its stamp would keep failing. Guard rows instead.
     busy: bool = False
 
@@ -62,53 +67,46 @@ def state_of(row: Record | TaskRow | None) -> int:
     return -row.version if type(row) is Record and row.value is None else row.version
 
 
-class Draft:
+class Draft(Struct):
     """A batch of commits in the making.
 
     A `hopeful` draft assumes that callers' versions are right instead of loading the rows, and
     leaves it to the guards. That makes the usual commit one round trip.
     """
 
-    def __init__(self, source: Source, *, hopeful: bool) -> None:
-        self.source = source
-        self.hopeful = hopeful
-        self.by = SYSTEM
-        self.reason: str | None = None
-        #: What the commit read, as JSON, to be logged with it.
-        self.reads: str | None = None
-        #: The version of all that the current commit writes.
-        self.version = NEXT + 1
-        #: A rough count of the bytes to write.
-        self.size = 0
-        self._loaded: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._written: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        self._tables: dict[str, Mapping[str, Record]] = {}
-        self._cached: dict[str, Cached] = {}
-        #: Cached spaces with nothing in them and a guard that says so: the usual case.
-        self._empty: set[str] = set()
-        self._guards: dict[tuple[str, str], tuple[int, int]] = {}
-        self._ranges: set[tuple[str, str, str, int]] = set()
-        self._oldest = NEVER
-        self._events: list[tuple[Any, ...]] = []
-        self._takes: list[Take] = []
-        self._undo: list[tuple[str, str, Any]] = []
-        self._runs: list[tuple[Any, ...]] = []
-        self._members: list[tuple[str, str]] = []
-        self._soonest = NEVER
-        #: The number of the current commit's next event.
-        self._seq = 0
-        #: The cached groups that the batch writes to.
-        self.changed_groups: set[str] = set()
-        self._revisions = 0
-        self._positions = 0
-        self._stamp = 0
+    source: Source
+    hopeful: bool
+    by: Caller = SYSTEM
+    reason: str | None = None
+    #: What the commit read, as JSON, to be logged with it.
+    reads: str | None = None
+    #: The version of all that the current commit writes.
+    version: int = NEXT + 1
+    #: A rough count of the bytes to write.
+    size: int = 0
+    #: The cached groups that the batch writes to.
+    changed_groups: set[str] = set()
+    #: The rows that the batch writes, by space and key. None stands for an erased one.
+    written: defaultdict[str, dict[str, Any]] = field(default_factory=_by_space)
+    _loaded: defaultdict[str, dict[str, Any]] = field(default_factory=_by_space)
+    _batch: Batch = field(default_factory=Batch)
+    _tables: dict[str, Mapping[str, Record]] = {}
+    _cached: dict[str, Cached] = {}
+    #: Cached spaces with nothing in them and a guard that says so: the usual case.
+    _empty: set[str] = set()
+    _guards: _Guards = {}
+    _ranges: set[tuple[str, str, str, int]] = set()
+    _undo: list[tuple[str, str, Any]] = []
+    #: The number of the current commit's next event.
+    _seq: int = 0
+    _stamp: int = 0
 
     # One commit after another.
 
     def begin(self, by: Caller) -> None:
         if self._seq:
             self._seq = 0
-            self._revisions += 1
+            self._batch.revisions += 1
             self.version += 1
         self._undo.clear()
         self.by = by
@@ -121,8 +119,8 @@ class Draft:
 
     def rollback(self) -> None:
         """Forget the current commit's writes. Its guards stay, as the refusal rests on them."""
-        for rows in (self._events, self._runs):
-            while rows and rows[-1][0] > self._revisions:
+        for rows in (self._batch.events, self._batch.runs):
+            while rows and rows[-1][0] > self._batch.revisions:
                 rows.pop()
         self._seq = 0
         while self._undo:
@@ -130,30 +128,31 @@ class Draft:
             self._tables.pop(space, None)
             self._empty.discard(space)
             if before is _UNSET:
-                del self._written[space][key]
+                del self.written[space][key]
             else:
-                self._written[space][key] = before
+                self.written[space][key] = before
 
     # Reading.
 
     def preload(self, rows: Iterable[tuple[str, str]]) -> None:
         """Load rows with one query per space."""
-        missing = defaultdict(list)
-        loaded = self._loaded
+        missing: dict[str, list[str]] = {}
         for space, key in rows:
-            if key not in loaded[space]:
-                missing[space].append(key)
+            if key not in self._loaded[space]:
+                missing.setdefault(space, []).append(key)
         for space, keys in missing.items():
             found: dict[str, Any] = dict.fromkeys(keys)
             if space == Space.TASK:
-                found.update((task.id, task) for task in self.source.tasks(keys))
+                for task in self.source.tasks(keys):
+                    found[task.id] = task
             else:
-                found.update((record.key, record) for record in self.source.records(space, keys))
+                for record in self.source.records(space, keys):
+                    found[record.key] = record
             self._loaded[space].update(found)
 
     def get(self, space: str, key: str) -> Record | None:
         """The record, unless it is absent or deleted."""
-        record = self.row(space, key)
+        record: Record | None = self._lookup(space, key)
         return None if record is None or record.value is None else record
 
     def row(self, space: str, key: str) -> Record | None:
@@ -169,15 +168,15 @@ class Draft:
         for task in stored:
             self._loaded[Space.TASK].setdefault(task.id, task)
             self._guard(Space.TASK, task.id, task.version, task.version)
-        written = {t.id: t for t in self._written[Space.TASK].values() if t.root == root}
+        written = {t.id: t for t in self.written[Space.TASK].values() if t.root == root}
         return list(({task.id: task for task in stored} | written).values())
 
     def is_written(self, space: str, key: str) -> bool:
-        return key in self._written[space]
+        return key in self.written[space]
 
     def within(self, space: str, key: str, low: int, high: int) -> bool:
         """Whether the row's state (see `Batch.guards`) is in the range."""
-        if self.hopeful and key not in self._written[space] and key not in self._loaded[space]:
+        if self.hopeful and key not in self.written[space] and key not in self._loaded[space]:
             self._guard(space, key, low, high)
             return True
         return low <= state_of(self._lookup(space, key)) <= high
@@ -189,7 +188,7 @@ class Draft:
         )
         self._guard_range(space, path, revision)
         found = {record.key: record for record in records}
-        found.update(row for row in self._written[space].items() if paths.covers(path, row[0]))
+        found.update(row for row in self.written[space].items() if paths.covers(path, row[0]))
         return [record for record in found.values() if record is not None]
 
     def changed_under(self, space: str, path: str, since: int, limit: int) -> list[Record]:
@@ -201,7 +200,7 @@ class Draft:
                 space, path, newer_than=since, after=None, limit=limit
             )
         self._guard_range(space, path, revision)
-        written = self._written[space]
+        written = self.written[space]
         ours = [record for key, record in written.items() if record and paths.covers(path, key)]
         return ours + [record for record in changed if record.key not in written]
 
@@ -209,7 +208,7 @@ class Draft:
         """Whether the tombstones since this revision are all still there."""
         if not self.hopeful and self.source.head().floor > revision:
             return False
-        self._oldest = min(self._oldest, revision)
+        self._batch.oldest = min(self._batch.oldest, revision)
         return True
 
     def table(self, space: str) -> Mapping[str, Record]:
@@ -217,7 +216,7 @@ class Draft:
         table = self._tables.get(space)
         if table is None:
             table = self._group(space).tables[space]
-            if written := self._written[space]:
+            if written := self.written.get(space):
                 table = {key: record for key, record in {**table, **written}.items() if record}
             self._tables[space] = table
         return table
@@ -226,13 +225,14 @@ class Draft:
         """The records of a cached space whose paths cover the key."""
         if space in self._empty:
             return ()
-        table = self.table(space)
-        if self._cached[_GROUP_OF[space]].busy:
-            for path in paths.covering(key):
+        group = self._group(space)
+        if space in self._empty:
+            return ()
+        table, covering = self.table(space), paths.covering(key)
+        if group.busy:
+            for path in covering:
                 self._guard_cached(space, path)
-        elif not table:
-            self._empty.add(space)
-        return [table[path] for path in paths.covering(key) if path in table]
+        return [table[path] for path in covering if path in table]
 
     def overlapping(self, space: str, path: str) -> list[Record]:
         """The records of a cached space whose paths cover the path, or that it covers."""
@@ -269,23 +269,25 @@ class Draft:
 
         This costs far less per task, but the batch's later commits cannot see them.
         """
-        first = len(self._members) + 1
-        self._members += zip(ids, contexts, strict=True)
-        self._runs.append(
+        batch = self._batch
+        first = len(batch.members) + 1
+        batch.members += zip(ids, contexts, strict=True)
+        batch.runs.append(
             (
-                *(self._revisions + 1, like.kind, like.priority, self._positions + 1, like.expires),
-                *(like.gate, like.root, dump_detail(like.detail), self.by.agent, logged),
-                *(self.reason, first, len(self._members)),
+                batch.revisions + 1, like.kind, like.priority, batch.positions + 1, like.expires,
+                like.gate, like.root, dump_detail(like.detail), self.by.agent, logged,
+                self.reason, first, len(batch.members),
             )
-        )
+        )  # fmt: skip
         self._seq = len(ids)
-        self._positions += len(ids)
-        self._soonest = min(self._soonest, like.expires - NEXT if like.expires else NEVER)
+        batch.positions += len(ids)
+        if like.expires:
+            batch.soonest = min(batch.soonest, like.expires - NEXT)
         self.size += 200 * len(ids) + 2 * sum(map(len, contexts))
 
     def next_position(self) -> int:
-        self._positions += 1
-        return NEXT + self._positions
+        self._batch.positions += 1
+        return NEXT + self._batch.positions
 
     def emit(
         self, kind: str, key: str | None = None, value: str | None = None, task: str | None = None
@@ -293,9 +295,9 @@ class Draft:
         seq = self._seq
         self._seq += 1
         by = self.by
-        self._events.append(
+        self._batch.events.append(
             (
-                self._revisions + 1,
+                self._batch.revisions + 1,
                 seq,
                 kind,
                 key,
@@ -310,15 +312,15 @@ class Draft:
 
     def take(self, take: Take) -> int:
         """Have the store claim tasks after the batch's commits. Returns an index into `taken`."""
-        self._takes.append(take)
-        return len(self._takes) - 1
+        self._batch.takes.append(take)
+        return len(self._batch.takes) - 1
 
     def leave_receipt(self, take: int, key: str, value: str, lifetime: int) -> None:
         """If that take claims anything, the store writes this receipt at the claims' revision."""
-        self._takes[take] = replace(self._takes[take], receipt=(key, value, lifetime))
+        self._batch.takes[take] = replace(self._batch.takes[take], receipt=(key, value, lifetime))
 
     def may_leave_receipt(self, key: str) -> bool:
-        return any(take.receipt and take.receipt[0] == key for take in self._takes)
+        return any(take.receipt and take.receipt[0] == key for take in self._batch.takes)
 
     # Handing over.
 
@@ -326,44 +328,29 @@ class Draft:
     def guarded(self) -> Iterable[tuple[str, str]]:
         return self._guards
 
-    def written(self, space: str) -> Mapping[str, Any]:
-        return self._written[space]
-
     def seal(self, horizon: int) -> Batch:
         self.begin(SYSTEM)
         for group in self.changed_groups:
-            if any(self._written[space] for space in GROUPS[group]):
+            if any(self.written[space] for space in GROUPS[group]):
                 self.put_quietly(Space.STAMP, group, "null")
-        batch = Batch(
-            guards=[(*row, *span) for row, span in self._guards.items()],
-            ranges=list(self._ranges),
-            oldest=self._oldest,
-            horizon=horizon,
-            records=[],
-            erased=[],
-            posted=[],
-            updated=[],
-            runs=self._runs,
-            members=self._members,
-            events=self._events,
-            takes=self._takes,
-            revisions=self._revisions,
-            positions=self._positions,
-            soonest=None,
-            topics=_CHANGE | _WORK if self._runs else _CHANGE if self._events else 0,
-        )
-        for space, rows in self._written.items():
+        batch = self._batch
+        batch.horizon = horizon
+        guards = self._guards.copy()
+        batch.ranges += self._ranges
+        batch.topics = _CHANGE | _WORK if batch.runs else _CHANGE if batch.events else 0
+        for space, rows in self.written.items():
             if not rows:
                 continue
             batch.topics |= _CHANGE
             if space == Space.TASK:
-                self._seal_tasks(batch, rows.values())
+                self._seal_tasks(batch, rows.values(), guards)
             else:
                 self._seal_records(batch, space, rows)
-        batch.soonest = None if self._soonest == NEVER else self._soonest
+        batch.guards += guards.values()
         return batch
 
-    def _seal_tasks(self, batch: Batch, tasks: Iterable[TaskRow]) -> None:
+    def _seal_tasks(self, batch: Batch, tasks: Iterable[TaskRow], guards: _Guards) -> None:
+        """An updated task's guard moves into its row, which saves the store a lookup."""
         loaded = self._loaded[Space.TASK]
         for task in tasks:
             if task.position > NEXT:
@@ -372,34 +359,37 @@ class Draft:
                 )
             else:
                 changed = task.context is not loaded[task.id].context
-                batch.updated.append(task.dump(with_context=changed))
+                _, _, low, high = guards.pop((Space.TASK, task.id))
+                batch.updated.append((*task.dump(with_context=changed), low if low == high else 0))
             if task.status is Status.PENDING and task.expires is None:
                 batch.topics |= _WORK
+                batch.reopens |= task.position < NEXT
 
     def _seal_records(self, batch: Batch, space: str, records: dict[str, Record | None]) -> None:
         for key, record in records.items():
             if record is not None:
                 row = (space, key, record.version, record.value, record.expires, record.agent)
-                batch.records.append(row)
+                keeps = record.expires is not None and record.expires < NEXT
+                (batch.rewritten if keeps else batch.records).append(row)
                 continue
             batch.erased.append((space, key))
             if _GROUP_OF.get(space) == "holds":
                 batch.topics |= _RELEASE
 
     def _write(self, space: str, key: str, row: Record | TaskRow | None) -> None:
-        written = self._written[space]
+        written = self.written[space]
         self._undo.append((space, key, written.get(key, _UNSET)))
         written[key] = row
         if row is not None and (expires := row.expires) and expires > NEXT:
             # If this is rolled back, the alarm rings early, which is harmless.
-            self._soonest = min(self._soonest, expires - NEXT)
+            self._batch.soonest = min(self._batch.soonest, expires - NEXT)
         if space in _GROUP_OF:
             self._tables.pop(space, None)
             self._empty.discard(space)
             self.changed_groups.add(_GROUP_OF[space])
 
     def _lookup(self, space: str, key: str) -> Any:
-        row = self._written[space].get(key, _UNSET)
+        row = self.written[space].get(key, _UNSET)
         if row is _UNSET:
             loaded = self._loaded[space]
             if key not in loaded:
@@ -415,6 +405,8 @@ class Draft:
             group = self._cached[name] = self.source.cached(name)
             if not group.busy:
                 self._guard(Space.STAMP, name, group.stamp, group.stamp)
+                if name not in self.changed_groups:
+                    self._empty |= group.empty
         return self._cached[name]
 
     def _guard_cached(self, space: str, key: str) -> None:
@@ -422,9 +414,10 @@ class Draft:
         self._guard(space, key, state, state)
 
     def _guard(self, space: str, key: str, low: int, high: int) -> None:
-        span = self._guards.setdefault((space, key), (low, high))
-        if span[0] < low or span[1] > high:
-            self._guards[space, key] = (max(span[0], low), min(span[1], high))
+        guard = (space, key, low, high)
+        earlier = self._guards.setdefault((space, key), guard)
+        if earlier != guard:
+            self._guards[space, key] = (space, key, max(earlier[2], low), min(earlier[3], high))
 
     def _guard_range(self, space: str, path: str, revision: int) -> None:
         self._ranges.add((space, path, paths.successor(path), revision))

@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter, is_not
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -27,6 +28,8 @@ from swarmboard.rules.command import Command, Landed
 from swarmboard.rules.draft import Draft
 
 _INT32 = 2**31 - 1
+_simple_options = attrgetter("priority", "max_attempts", "delay", "allow_failed")
+_USUAL_OPTIONS = (0, 3, 0, False)
 
 
 def new_ids(count: int) -> list[str]:
@@ -62,10 +65,11 @@ class NewTasks(Struct, omit_defaults=True):
             self.ids = [check_id(task_id) for task_id in check_several(self.ids, "ids")]
         if len(self.ids) != len(self.contexts):
             raise Invalid(f"There are {len(self.ids)} ids for {len(self.contexts)} contexts.")
-        self.priority = check_integer(self.priority, "priority", -_INT32, _INT32)
-        self.max_attempts = check_integer(self.max_attempts, "max_attempts", 1, _INT32)
-        self.delay = check_seconds(self.delay, "delay")
-        self.allow_failed = bool(self.allow_failed)
+        if any(map(is_not, _simple_options(self), _USUAL_OPTIONS)):
+            self.priority = check_integer(self.priority, "priority", -_INT32, _INT32)
+            self.max_attempts = check_integer(self.max_attempts, "max_attempts", 1, _INT32)
+            self.delay = check_seconds(self.delay, "delay")
+            self.allow_failed = bool(self.allow_failed)
         if self.serial is not None:
             self.serial = check_name(self.serial, "serial")
         if self.depends_on != ():
@@ -73,7 +77,8 @@ class NewTasks(Struct, omit_defaults=True):
             self.depends_on = tuple(dict.fromkeys(map(check_id, needed)))
         if self.locks != ():
             self.locks = tuple(check_paths(self.locks))
-        check_commit_size(self.changes, self.size)
+        if len(self.contexts) > 1 or self.depends_on:
+            check_commit_size(self.changes, self.size)
 
     @property
     def changes(self) -> int:
@@ -241,17 +246,17 @@ class Post(Command[list[Task]]):
         if is_linked or not (draft.hopeful and new.random_ids and new.ids):
             return post_tasks(draft, new)
         like = _template(draft, new, None, _detail_for(draft, new, None, PLAIN))
-        draft.post_run(like, new.ids, [str(raw, "utf-8") for raw in new.contexts], _logged(new))
+        draft.post_run(like, new.ids, [*map(text_of, new.contexts)], _logged(new))
         return like
 
     def answer(self, decided: TaskRow | list[TaskRow], landed: Landed) -> list[Task]:
         if isinstance(decided, list):
             return [task.public(landed.time) for task in decided]
         like = decided.public(landed.time)
-        return [
-            replace(like, id=task_id, context=decode(context), root=task_id)
-            for task_id, context in zip(self.tasks.ids or (), self.tasks.contexts, strict=True)
-        ]
+        tasks = []
+        for task_id, context in zip(self.tasks.ids or (), self.tasks.contexts, strict=True):
+            tasks.append(replace(like, id=task_id, context=decode(context), root=task_id))
+        return tasks
 
 
 class _TaskCommand(Command[Task]):

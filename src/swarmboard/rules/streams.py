@@ -22,9 +22,11 @@ class StreamEdit(Struct, omit_defaults=True):
 
     def __post_init__(self) -> None:
         self.stream = check_key(self.stream, "stream name")
-        self.length = check_optional_integer(self.length, "length")
-        self.to = check_optional_integer(self.to, "length to keep")
-        check_commit_size(self.changes, self.size)
+        if self.length is not None or self.to is not None:
+            self.length = check_optional_integer(self.length, "length")
+            self.to = check_optional_integer(self.to, "length to keep")
+        if len(self.items) > 1:
+            check_commit_size(self.changes, self.size)
 
     @property
     def changes(self) -> int:

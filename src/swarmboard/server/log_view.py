@@ -11,9 +11,10 @@ from swarmboard.model.results import Event
 from swarmboard.model.values import decode
 from swarmboard.rules.tokens import Grant
 from swarmboard.server.scopes import HIDDEN, redacted_context
+from swarmboard.store.tables import BY_TASK
 
 _PAGE_EVENTS = 500
-_HANDOFF = "task = given_key AND type = 'task.handed_off'"
+_HANDOFF = f"task = given_key AND {BY_TASK} AND type = 'task.handed_off'"
 # What a step chose to log may quote anything that it read.
 _OF_THE_STEP = ("note", "once", "effect")
 

@@ -23,11 +23,13 @@ from swarmboard.rules.lifecycle import no_such_task
 from swarmboard.rules.tokens import Grant
 from swarmboard.server import log_view, why_view
 from swarmboard.server.scopes import HIDDEN
+from swarmboard.store.tables import BY_TASK
 
 _TASKS_AT_A_TIME = 500
-_CLAIMED_BY = """
+_CLAIMED_BY = f"""
 SELECT revision FROM swarmboard.log
-WHERE board = $1 AND task = $2 AND type = 'task.claimed' AND agent || '' = $3 LIMIT 1
+WHERE board = $1 AND task = $2 AND {BY_TASK} AND type = 'task.claimed' AND agent || '' = $3
+LIMIT 1
 """
 
 

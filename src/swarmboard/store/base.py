@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from swarmboard.model.batch import Applied, Batch, Head
-from swarmboard.model.errors import Invalid, NotFound
+from swarmboard.model.errors import Invalid, NotFound, Unavailable
 
 if TYPE_CHECKING:
     from swarmboard.store.bulk import Bulk
@@ -37,7 +37,7 @@ class Hints(Protocol):
 
 
 class Store(ABC):
-    #: Whether a read of one row is quick enough for an event loop.
+    #: Whether a read of one row is quick enough for an event loop, and a commit may be.
     is_local = False
     #: Whether no other store can open the same database.
     is_private = False
@@ -83,6 +83,10 @@ class Store(ABC):
         """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
         return work()
 
+    def without_waiting(self, work: Callable[[], T]) -> T:
+        """Like `exclusively`, but where that would wait for anyone, raise `Unavailable`."""
+        raise busy()
+
 
 def check_format(found: int, supported: int, where: str) -> None:
     if found > supported:
@@ -98,6 +102,10 @@ def no_such_board(name: str) -> NotFound:
 
 def board_dropped() -> NotFound:
     return NotFound("This board has been dropped. Connect again to start a new one.")
+
+
+def busy() -> Unavailable:
+    return Unavailable("The database is busy. Nothing was written.")
 
 
 def closed() -> Invalid:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 # Poll 200 times over the time that the board has been quiet, within the limits given.
 _POLLS_PER_QUIET_SPELL = 200
+# On a board that changes all the time, polls would only take time from the work.
+_BUSY_SECONDS = 0.002
 
 
 class Poller:
@@ -18,7 +20,8 @@ class Poller:
     def wait(self, topics: int, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         while not self._interrupted and (now := time.monotonic()) < deadline:
-            pause = max(self._fastest, (now - self._quiet_since) / _POLLS_PER_QUIET_SPELL)
+            quiet = now - self._quiet_since
+            pause = max(self._fastest, quiet / _POLLS_PER_QUIET_SPELL, (_BUSY_SECONDS - quiet) / 2)
             time.sleep(min(pause, self._slowest, deadline - now))
             if (found := self._probe()) != self._seen:
                 self._seen, self._quiet_since = found, time.monotonic()

@@ -7,22 +7,43 @@ from swarmboard.model.rows import Gate
 #: on expiry keeps the two apart, so that a million delayed tasks do not hide the few others.
 UNDER_WAY = f"(CASE WHEN attempts > 0 OR gate = {Gate.PARKED} THEN 1 ELSE 0 END)"
 
+READY = "status = 'PENDING' AND expires IS NULL"
+#: Ready tasks of the usual priority. The index of ready tasks has them in the order of posting, so
+#: the index on status leaves them out, as it does running ones, which are found by their expiry.
+IN_LINE = f"{READY} AND priority = 0"
+#: What the index on status holds. `position > 0` is always true: a query names it to use the index.
+LISTED = """position > 0 AND status <> 'RUNNING'
+    AND (status <> 'PENDING' OR expires IS NOT NULL OR priority <> 0)"""
+
+#: Revisions come in blocks of this many. A commit by the agent who made its block's first may be
+#: marked `follows`, which keeps it out of the index on agents and saves a page's write.
+BLOCK = 16
+LEADS = "seq = 0 AND follows IS NULL"
+
+#: What the index on tasks' events holds. It leaves out the posting of a task in a run (see
+#: `Batch.runs`), whose own row says where that is.
+BY_TASK = "task IS NOT NULL AND in_run IS NULL"
+#: Matches that event, of the task that meets a condition.
+POSTING = """(revision, seq) = (
+    SELECT posted, posted_seq FROM swarmboard.task_rows WHERE board = $1 AND {}
+)"""
+
 # Secondary indexes are all partial, so that a planner with poor statistics cannot pick one for a
-# lookup by key. `position > 0` is always true: a query names it to use that index.
+# lookup by key.
 INDEXES_1 = f"""
 CREATE INDEX {{index}}records_by_expiry ON swarmboard.records (board, expires)
     WHERE expires IS NOT NULL;
 CREATE INDEX {{index}}tasks_ready ON swarmboard.task_rows (board, kind, priority DESC, position)
-    WHERE status = 'PENDING' AND expires IS NULL;
+    WHERE {READY};
 CREATE INDEX {{index}}tasks_by_expiry ON swarmboard.task_rows (board, {UNDER_WAY}, expires)
     WHERE expires IS NOT NULL;
 CREATE INDEX {{index}}tasks_by_status ON swarmboard.task_rows (board, status, kind, position)
-    WHERE position > 0 AND status <> 'RUNNING';
+    WHERE {LISTED};
 CREATE INDEX {{index}}tasks_by_root ON swarmboard.task_rows (board, root, position)
     WHERE root IS NOT NULL;
 CREATE INDEX {{index}}log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
-CREATE INDEX {{index}}log_by_task ON swarmboard.log (board, task, revision) WHERE task IS NOT NULL;
-CREATE INDEX {{index}}log_by_agent ON swarmboard.log (board, agent, revision) WHERE seq = 0;
+CREATE INDEX {{index}}log_by_task ON swarmboard.log (board, task, revision) WHERE {BY_TASK};
+CREATE INDEX {{index}}log_by_agent ON swarmboard.log (board, agent, revision) WHERE {LEADS};
 """
 
 

@@ -16,7 +16,7 @@ from swarmboard.client.step_state import StepState, cause_in, outcome_of
 from swarmboard.client.sync.step import Step
 from swarmboard.engine.backend import Timer
 from swarmboard.engine.writer import BATCH_COMMANDS, call_on_loop
-from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Error, Invalid, OutcomeUnknown, Unavailable, will_pass
 from swarmboard.rules.claims import Claim, Claimed
 from swarmboard.rules.command import Caller, Command
 from swarmboard.rules.steps import Fail
@@ -94,6 +94,16 @@ class Lane:
             self._cancel(step)
 
     @property
+    def is_resting(self) -> bool:
+        """It has no step, and nothing to send."""
+        return not (self.slots or self._exchanges or self._wanted.is_set())
+
+    @property
+    def runs_nothing(self) -> bool:
+        """It has no step, and no exchange under way but the caller's."""
+        return not self.slots and self._shift_size == self.handler.concurrency
+
+    @property
     def _free_slots(self) -> int:
         return self.handler.concurrency - len(self.slots) - len(self._endings) - self._claiming
 
@@ -111,7 +121,7 @@ class Lane:
             return
         self._claiming += room
         try:
-            answers = await self._backend.async_call_many(commands)
+            answers = await self._runner.send(self, commands)
         except (Unavailable, OutcomeUnknown) as error:
             answers = [error] * len(commands)
         except asyncio.CancelledError:
@@ -139,7 +149,7 @@ class Lane:
         outcome = outcome_of(ending, answer)
         if outcome is not None:
             self._record(step, outcome, answer, ending)
-        elif isinstance(answer, Unavailable) and not (answer.permanent or step.cancelled):
+        elif will_pass(answer) and not step.cancelled:
             self._send(step, ending)  # nothing was written, and the lease may yet hold
         elif isinstance(answer, Unavailable | OutcomeUnknown) or isinstance(ending, Fail):
             self._record(step, "lost", answer, ending)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from swarmboard.engine.backend import Backend
+from swarmboard.engine.backend import Backend, WritingBackend
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.listings import Workers
 from swarmboard.engine.queries.tasks import HasWork, PendingKinds
 from swarmboard.engine.writer import call_on_loop
 from swarmboard.model.batch import Topic
-from swarmboard.model.errors import Error, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Error, OutcomeUnknown, will_pass
 from swarmboard.model.printing import printable, printable_lines
 from swarmboard.model.results import Task
 from swarmboard.rules.command import Caller, Command, Operation, R
@@ -48,7 +48,7 @@ class Runner:
         most_steps: int | None = None,
         interrupt_loop: Callable[[], None] | None = None,
     ) -> None:
-        """`interrupt_loop` makes the loop's thread call `break_out`, whatever it is doing."""
+        """A loop made for this run has `interrupt_loop`, which makes it call `break_out`."""
         self.backend, self.max_depth = backend, max_depth
         self.counts: Counter[str] = Counter()
         self.started = 0
@@ -63,6 +63,7 @@ class Runner:
         self._lanes = [Lane(self, handler) for handler in handlers]
         self._stopping = self.out_of_grace = False
         self._interrupt_loop = interrupt_loop
+        self._owns_loop = interrupt_loop is not None
         self._releasing = threading.Lock()
         self._over = threading.Event()
         self._grace_timers: list[threading.Timer] = []
@@ -112,9 +113,19 @@ class Runner:
             return 0
         return free_slots if self._most_steps is None else self._most_steps - self.started
 
+    async def send(self, lane: Lane, commands: list[Command[Any]]) -> list[Any]:
+        """A loop of the run's own with nothing else to do commits itself, which saves two hops."""
+        if (
+            self._owns_loop
+            and isinstance(self.backend, WritingBackend)
+            and all(each.runs_nothing if each is lane else each.is_resting for each in self._lanes)
+        ):
+            return self.backend.call_many(commands)
+        return await self.backend.async_call_many(commands)
+
     def bear(self, error: Exception) -> None:
         """Workers outlast an outage. Any other error of the board ends the run."""
-        if not (isinstance(error, OutcomeUnknown) or _will_pass(error)):
+        if not (isinstance(error, OutcomeUnknown) or will_pass(error)):
             raise error
         logger.warning("The swarm is waiting for the database: %s", error)
 
@@ -130,7 +141,7 @@ class Runner:
         elif isinstance(answer, Exception):
             level = logging.WARNING if outcome == "lost" else logging.INFO
             logger.log(level, "Task %r (%s): %s", task.id, printable(task.kind), answer)
-        else:
+        elif logger.isEnabledFor(logging.DEBUG):
             logger.debug("Task %r (%s): %s", task.id, printable(task.kind), outcome)
 
     # Duties.
@@ -159,6 +170,7 @@ class Runner:
             seen = await self.patiently(Changed(Topic.WORK, seen, _LONGEST_NAP))
             for lane in self._lanes:
                 lane.wake()
+            await asyncio.sleep(0)  # their claims come first
 
     async def _stay_listed(self) -> None:
         (worker,) = new_ids(1)
@@ -251,7 +263,3 @@ class Runner:
             await asyncio.wait(handlers, timeout=_CLEAN_UP_SECONDS)
         self.threads.close()
         self.telemetry.close()
-
-
-def _will_pass(error: Exception) -> bool:
-    return isinstance(error, Unavailable) and not error.permanent

@@ -1,70 +1,606 @@
 SELECT pg_catalog.set_config('search_path', '', false);
 CREATE SCHEMA swarmboard;
-CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_soonest bigint, IN p_topics integer, IN p_guards text[], IN p_ranges text[], IN p_records text[], IN p_erased text[], IN p_posted text[], IN p_updated text[], IN p_runs text[], IN p_members text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_ranges text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_events text[], IN p_members text, IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint;
-    v_alarm bigint; v_old_alarm bigint; v_changes bigint; v_work bigint; v_releases bigint;
-    v_positions bigint; v_serial bigint; v_to_revision bigint; v_to_time bigint; v_expires bigint;
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_open tid[]; v_gated tid[]; v_rang boolean; v_topics integer; v_flushed pg_lsn;
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
-    -- Behind a pooler the session has no settings of ours. At a stricter level of isolation, the
-    -- snapshot would date from before the wait for the lock.
-    IF current_setting('transaction_isolation') || current_setting('enable_sort')
-        <> 'read committedoff'
-    THEN
-        COMMIT;
-        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
-    END IF;
-    v_rows := set_config('synchronous_commit', 'off', true)
-        || pg_advisory_xact_lock(1398231629, p_board)::text;
-    -- From here on, each statement sees all that the lock's last holder wrote.
-    SELECT revision, revision, floor, now, now, alarm, alarm, changes, work, releases, positions,
-        revision - 9007199254740992, now - 9007199254740992, alarm <= least(now, p_horizon), 'stale', 0, '{}',
-        (SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer)
-    INTO v_base, v_revision, v_floor, v_now, v_time, v_alarm, v_old_alarm, v_changes, v_work,
-        v_releases, v_positions, v_to_revision, v_to_time, v_rang, v_state, v_topics, v_takes,
-        v_serial
-    FROM (SELECT *, CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END AS now FROM swarmboard.boards WHERE id = p_board) AS board;
-    IF NOT FOUND THEN RETURN; END IF;
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
-        IF v_rang OR v_serial >= p_serial OR v_base < p_known OR v_floor > p_oldest THEN
-            EXIT writing WHEN v_base < p_known;
-            IF v_serial >= p_serial THEN
-                
+        
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
 SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
 FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
-FOR i IN 1 .. cardinality(v_takes) LOOP
-    SELECT coalesce(string_agg(concat(
-    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
-    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
-    detail, ']'), ','), '') INTO v_rows FROM swarmboard.task_rows
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
     WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
         SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
     ));
     v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
 END LOOP;
-                EXIT writing;
-            END IF;
-            IF v_rang THEN
-                v_alarm := coalesce((
+        EXIT writing;
+    END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
 SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
 ), 9007199254740991);
-                v_old_alarm := v_alarm;
-                IF v_alarm <= least(v_now, p_horizon) THEN
-                    v_state := 'overdue';
-                    EXIT writing;
-                END IF;
-            END IF;
-            EXIT writing WHEN v_floor > p_oldest;
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
         END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
+END IF;
+        IF p_guards IS NOT NULL THEN 
+    PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
+        SELECT coalesce(CASE WHEN n.space = 'task'
+            THEN (SELECT version FROM swarmboard.task_rows t
+                WHERE t.board = p_board AND t.id = n.key)
+            ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
+                FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
+        END, 0) AS state OFFSET 0
+    ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
+    EXIT writing WHEN FOUND; END IF;IF p_ranges IS NOT NULL THEN 
+    PERFORM FROM (SELECT p_ranges[place][1] AS space, p_ranges[place][2] AS low, p_ranges[place][3] AS high, p_ranges[place][4]::bigint AS revision FROM (SELECT generate_series(1, array_length(p_ranges, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE CASE WHEN n.revision < v_base THEN EXISTS (
+        SELECT FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
+    ) END LIMIT 1;
+    EXIT writing WHEN FOUND; END IF;IF p_updated IS NOT NULL THEN 
+    UPDATE swarmboard.task_rows t SET
+        kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END,
+        claim = CASE WHEN n.claim > 9007199254740992 THEN n.claim - 9007199254740992 + v_base ELSE n.claim END, expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires - 9007199254740992 + v_now
+        WHEN n.expires > 0 THEN t.expires END, agent = n.agent,
+        attempts = n.attempts, gate = n.gate, context = coalesce(n.context, t.context),
+        result = n.result, detail = n.detail,
+        updated = CASE WHEN n.version > 9007199254740992 THEN v_now ELSE t.updated END
+    FROM (SELECT p_updated[place][1] AS id, p_updated[place][2] AS kind, p_updated[place][3] AS status, p_updated[place][4]::bigint AS version, p_updated[place][5]::bigint AS claim, p_updated[place][6]::bigint AS expires, p_updated[place][7] AS agent, p_updated[place][8]::int AS attempts, p_updated[place][9]::int AS gate, p_updated[place][10] AS context, p_updated[place][11] AS result, p_updated[place][12] AS detail, p_updated[place][13]::bigint AS expected FROM (SELECT generate_series(1, array_length(p_updated, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
+        AND t.version = n.expected;
+    GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF; END IF;IF p_records IS NOT NULL THEN 
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
+    FROM (SELECT p_records[place][1] AS space, p_records[place][2] AS key, p_records[place][3]::bigint AS version, p_records[place][4] AS value, p_records[place][5]::bigint AS expires, p_records[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
+    ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires; END IF;IF p_rewritten IS NOT NULL THEN 
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, NULL, agent, v_now
+    FROM (SELECT p_rewritten[place][1] AS space, p_rewritten[place][2] AS key, p_rewritten[place][3]::bigint AS version, p_rewritten[place][4] AS value, p_rewritten[place][5]::bigint AS expires, p_rewritten[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_rewritten, 1)) AS place) AS places OFFSET 0) AS n
+    ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now; END IF;IF p_erased IS NOT NULL THEN 
+    DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
+        SELECT (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) FROM (SELECT p_erased[place][1] AS space, p_erased[place][2] AS key FROM (SELECT generate_series(1, array_length(p_erased, 1)) AS place) AS places OFFSET 0) AS n
+    )); END IF;IF p_posted IS NOT NULL THEN 
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, claim, expires, agent, attempts, gate, root, context, result, detail, created, updated)
+    SELECT p_board, id, kind, status, priority, position - 9007199254740992 + v_positions,
+        version - 9007199254740992 + v_base, claim - 9007199254740992 + v_base, expires - 9007199254740992 + v_now, agent,
+        attempts, gate, root, context, result, detail, v_now, v_now
+    FROM (SELECT p_posted[place][1] AS id, p_posted[place][2] AS kind, p_posted[place][3] AS status, p_posted[place][4]::bigint AS version, p_posted[place][5]::bigint AS claim, p_posted[place][6]::bigint AS expires, p_posted[place][7] AS agent, p_posted[place][8]::int AS attempts, p_posted[place][9]::int AS gate, p_posted[place][10] AS context, p_posted[place][11] AS result, p_posted[place][12] AS detail, p_posted[place][13]::int AS priority, p_posted[place][14]::bigint AS position, p_posted[place][15] AS root FROM (SELECT generate_series(1, array_length(p_posted, 1)) AS place) AS places OFFSET 0) AS n; END IF;IF p_runs IS NOT NULL THEN 
+    v_members := string_to_array(p_members, chr(30));
+    WITH members AS (
+        SELECT n.*, place - first AS seq, v_members[2 * place - 1] AS id,
+            v_members[2 * place] AS context
+        FROM (
+            SELECT n.*, generate_series(first, last) AS place FROM (SELECT p_runs[place][1]::int AS revision, p_runs[place][2] AS kind, p_runs[place][3]::int AS priority, p_runs[place][4]::int AS position, p_runs[place][5]::bigint AS expires, p_runs[place][6]::int AS gate, p_runs[place][7] AS root, p_runs[place][8] AS detail, p_runs[place][9] AS agent, p_runs[place][10] AS value, p_runs[place][11] AS reason, p_runs[place][12]::int AS first, p_runs[place][13]::int AS last FROM (SELECT generate_series(1, array_length(p_runs, 1)) AS place) AS places OFFSET 0) AS n
+        ) AS n
+    ), logged AS (
+        INSERT INTO swarmboard.log
+            (board, revision, seq, type, task, agent, value, reason, time, in_run)
+        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
+            concat(value, context, '}'), reason, v_now, 1
+        FROM members
+    )
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
+        attempts, gate, root, context, detail, created, updated, posted, posted_seq)
+    SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
+        expires - 9007199254740992 + v_now, 0, gate, root, context, detail, v_now, v_now,
+        v_base + revision, seq
+    FROM members; END IF;IF p_events IS NOT NULL THEN 
+    INSERT INTO swarmboard.log
+        (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
+    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
+        CASE WHEN p_one_agent AND (v_base + revision) % 16 BETWEEN 1 AND revision - 1
+        THEN 1 END
+    FROM (SELECT p_events[place][1]::int AS revision, p_events[place][2]::int AS seq, p_events[place][3] AS type, p_events[place][4] AS key, p_events[place][5] AS task, p_events[place][6] AS agent, p_events[place][7] AS value, p_events[place][8] AS reason, p_events[place][9] AS reads FROM (SELECT generate_series(1, array_length(p_events, 1)) AS place) AS places OFFSET 0) AS n; END IF;
+        v_state := 'done';
+        v_soonest := v_now + p_soonest;
+        IF p_takes IS NOT NULL THEN 
+FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
+    v_expires := v_now + v_take[3]::bigint;
+    IF v_take[8] IS NOT NULL THEN 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM ((SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority > 0 ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority = 0 AND position >= CASE WHEN v_reopened <= v_take[9]::bigint THEN v_take[10]::bigint ELSE 0 END ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority < 0 ORDER BY priority DESC, position) LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
+    )
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    ELSE 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_take[2]::int) AS firsts
+        ORDER BY priority DESC, position LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
+    )
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    END IF;
+    IF v_rows IS NULL THEN
+        v_takes := v_takes || 0::bigint;
+    ELSE
+        v_revision := v_revision + 1;
+        v_takes := v_takes || v_revision;
+        v_soonest := least(v_soonest, v_expires);
+        IF v_take[5] IS NOT NULL THEN
+            v_expires := v_now + v_take[7]::bigint;
+            v_soonest := least(v_soonest, v_expires);
+            INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
+                v_take[4], v_now)
+            ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
+        END IF;
+    END IF;
+    IF v_count > 0 THEN
+        -- What is left of those that it picked is behind a gate.
+        SELECT concat_ws(',', v_rows, string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ',')) INTO v_rows
+        FROM swarmboard.task_rows
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_count) AS firsts
+        ORDER BY priority DESC, position LIMIT v_count) AS gated));
+    END IF;
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+ END IF;
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
+    END writing;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+    END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+END IF;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+    END IF;
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
+END $$;
+CREATE PROCEDURE swarmboard.apply_claims(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_takes text[], INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+BEGIN
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
+    <<writing>>
+    BEGIN
         
-IF p_guards IS NOT NULL THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        EXIT writing;
+    END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
+        END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
+END IF;
+        
+        v_state := 'done';
+        v_soonest := v_now + p_soonest;
+        
+FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
+    v_expires := v_now + v_take[3]::bigint;
+    IF v_take[8] IS NOT NULL THEN 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM ((SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority > 0 ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority = 0 AND position >= CASE WHEN v_reopened <= v_take[9]::bigint THEN v_take[10]::bigint ELSE 0 END ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority < 0 ORDER BY priority DESC, position) LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
+    )
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    ELSE 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_take[2]::int) AS firsts
+        ORDER BY priority DESC, position LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
+    )
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    END IF;
+    IF v_rows IS NULL THEN
+        v_takes := v_takes || 0::bigint;
+    ELSE
+        v_revision := v_revision + 1;
+        v_takes := v_takes || v_revision;
+        v_soonest := least(v_soonest, v_expires);
+        IF v_take[5] IS NOT NULL THEN
+            v_expires := v_now + v_take[7]::bigint;
+            v_soonest := least(v_soonest, v_expires);
+            INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
+                v_take[4], v_now)
+            ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
+        END IF;
+    END IF;
+    IF v_count > 0 THEN
+        -- What is left of those that it picked is behind a gate.
+        SELECT concat_ws(',', v_rows, string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ',')) INTO v_rows
+        FROM swarmboard.task_rows
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_count) AS firsts
+        ORDER BY priority DESC, position LIMIT v_count) AS gated));
+    END IF;
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
+    END writing;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+    END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+END IF;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+    END IF;
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
+END $$;
+CREATE PROCEDURE swarmboard.apply_posts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_runs text[], IN p_members text, INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+BEGIN
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
+    <<writing>>
+    BEGIN
+        
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        EXIT writing;
+    END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
+        END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
+END IF;
+        
+    v_members := string_to_array(p_members, chr(30));
+    WITH members AS (
+        SELECT n.*, place - first AS seq, v_members[2 * place - 1] AS id,
+            v_members[2 * place] AS context
+        FROM (
+            SELECT n.*, generate_series(first, last) AS place FROM (SELECT p_runs[place][1]::int AS revision, p_runs[place][2] AS kind, p_runs[place][3]::int AS priority, p_runs[place][4]::int AS position, p_runs[place][5]::bigint AS expires, p_runs[place][6]::int AS gate, p_runs[place][7] AS root, p_runs[place][8] AS detail, p_runs[place][9] AS agent, p_runs[place][10] AS value, p_runs[place][11] AS reason, p_runs[place][12]::int AS first, p_runs[place][13]::int AS last FROM (SELECT generate_series(1, array_length(p_runs, 1)) AS place) AS places OFFSET 0) AS n
+        ) AS n
+    ), logged AS (
+        INSERT INTO swarmboard.log
+            (board, revision, seq, type, task, agent, value, reason, time, in_run)
+        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
+            concat(value, context, '}'), reason, v_now, 1
+        FROM members
+    )
+    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
+        attempts, gate, root, context, detail, created, updated, posted, posted_seq)
+    SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
+        expires - 9007199254740992 + v_now, 0, gate, root, context, detail, v_now, v_now,
+        v_base + revision, seq
+    FROM members;
+        v_state := 'done';
+        v_soonest := v_now + p_soonest;
+        
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
+    END writing;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+    END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+END IF;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+    END IF;
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
+END $$;
+CREATE PROCEDURE swarmboard.apply_puts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_records text[], IN p_events text[], INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+BEGIN
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
+    <<writing>>
+    BEGIN
+        
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        EXIT writing;
+    END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
+        END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
+END IF;
+        
     PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
         SELECT coalesce(CASE WHEN n.space = 'task'
             THEN (SELECT version FROM swarmboard.task_rows t
@@ -74,167 +610,375 @@ IF p_guards IS NOT NULL THEN
         END, 0) AS state OFFSET 0
     ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
     EXIT writing WHEN FOUND;
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
+    FROM (SELECT p_records[place][1] AS space, p_records[place][2] AS key, p_records[place][3]::bigint AS version, p_records[place][4] AS value, p_records[place][5]::bigint AS expires, p_records[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
+    ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires;
+    INSERT INTO swarmboard.log
+        (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
+    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
+        CASE WHEN p_one_agent AND (v_base + revision) % 16 BETWEEN 1 AND revision - 1
+        THEN 1 END
+    FROM (SELECT p_events[place][1]::int AS revision, p_events[place][2]::int AS seq, p_events[place][3] AS type, p_events[place][4] AS key, p_events[place][5] AS task, p_events[place][6] AS agent, p_events[place][7] AS value, p_events[place][8] AS reason, p_events[place][9] AS reads FROM (SELECT generate_series(1, array_length(p_events, 1)) AS place) AS places OFFSET 0) AS n;
+        v_state := 'done';
+        v_soonest := v_now + p_soonest;
+        
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
+    END writing;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+    END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
-IF p_ranges IS NOT NULL THEN
-    PERFORM FROM (SELECT p_ranges[place][1] AS space, p_ranges[place][2] AS low, p_ranges[place][3] AS high, p_ranges[place][4]::bigint AS revision FROM (SELECT generate_series(1, array_length(p_ranges, 1)) AS place) AS places OFFSET 0) AS n
-    WHERE CASE WHEN n.revision < v_base THEN EXISTS (
-        SELECT FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
-    ) END LIMIT 1;
-    EXIT writing WHEN FOUND;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+    END IF;
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
+END $$;
+CREATE PROCEDURE swarmboard.apply_steps(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_updated text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+BEGIN
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
+    COMMIT;
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
+    <<writing>>
+    BEGIN
+        
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        EXIT writing;
+    END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
+        END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
 END IF;
         
-IF p_records IS NOT NULL THEN
-    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version + v_to_revision ELSE version END, value,
-        CASE WHEN n.expires > 9007199254740992 THEN n.expires + v_to_time
-        WHEN n.expires > 0 THEN (SELECT expires FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) END, agent, v_now
-    FROM (SELECT p_records[place][1] AS space, p_records[place][2] AS key, p_records[place][3]::bigint AS version, p_records[place][4] AS value, p_records[place][5]::bigint AS expires, p_records[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
-    ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
-    value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now;
-END IF;
-IF p_erased IS NOT NULL THEN
-    DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
-        SELECT (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) FROM (SELECT p_erased[place][1] AS space, p_erased[place][2] AS key FROM (SELECT generate_series(1, array_length(p_erased, 1)) AS place) AS places OFFSET 0) AS n
-    ));
-END IF;
-IF p_posted IS NOT NULL THEN
-    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, claim, expires, agent, attempts, gate, root, context, result, detail, created, updated)
-    SELECT p_board, id, kind, status, priority, position - 9007199254740992 + v_positions,
-        version + v_to_revision, claim + v_to_revision, expires + v_to_time, agent, attempts, gate,
-        root, context, result, detail, v_now, v_now
-    FROM (SELECT p_posted[place][1] AS id, p_posted[place][2] AS kind, p_posted[place][3] AS status, p_posted[place][4]::bigint AS version, p_posted[place][5]::bigint AS claim, p_posted[place][6]::bigint AS expires, p_posted[place][7] AS agent, p_posted[place][8]::int AS attempts, p_posted[place][9]::int AS gate, p_posted[place][10] AS context, p_posted[place][11] AS result, p_posted[place][12] AS detail, p_posted[place][13]::int AS priority, p_posted[place][14]::bigint AS position, p_posted[place][15] AS root FROM (SELECT generate_series(1, array_length(p_posted, 1)) AS place) AS places OFFSET 0) AS n;
-END IF;
-IF p_runs IS NOT NULL THEN
-    WITH members AS (
-        SELECT n.*, place - first AS seq, p_members[place][1] AS id, p_members[place][2] AS context
-        FROM (
-            SELECT n.*, generate_series(first, last) AS place FROM (SELECT p_runs[place][1]::int AS revision, p_runs[place][2] AS kind, p_runs[place][3]::int AS priority, p_runs[place][4]::int AS position, p_runs[place][5]::bigint AS expires, p_runs[place][6]::int AS gate, p_runs[place][7] AS root, p_runs[place][8] AS detail, p_runs[place][9] AS agent, p_runs[place][10] AS value, p_runs[place][11] AS reason, p_runs[place][12]::int AS first, p_runs[place][13]::int AS last FROM (SELECT generate_series(1, array_length(p_runs, 1)) AS place) AS places OFFSET 0) AS n
-        ) AS n
-    ), logged AS (
-        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, value, reason, time)
-        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
-            concat(value, context, '}'), reason, v_now
-        FROM members
-    )
-    INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
-        attempts, gate, root, context, detail, created, updated)
-    SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
-        expires + v_to_time, 0, gate, root, context, detail, v_now, v_now
-    FROM members;
-END IF;
-IF p_updated IS NOT NULL THEN
     UPDATE swarmboard.task_rows t SET
-        kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version + v_to_revision ELSE n.version END,
-        claim = CASE WHEN n.claim > 9007199254740992 THEN n.claim + v_to_revision ELSE n.claim END, expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires + v_to_time
+        kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END,
+        claim = CASE WHEN n.claim > 9007199254740992 THEN n.claim - 9007199254740992 + v_base ELSE n.claim END, expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires - 9007199254740992 + v_now
         WHEN n.expires > 0 THEN t.expires END, agent = n.agent,
         attempts = n.attempts, gate = n.gate, context = coalesce(n.context, t.context),
         result = n.result, detail = n.detail,
         updated = CASE WHEN n.version > 9007199254740992 THEN v_now ELSE t.updated END
-    FROM (SELECT p_updated[place][1] AS id, p_updated[place][2] AS kind, p_updated[place][3] AS status, p_updated[place][4]::bigint AS version, p_updated[place][5]::bigint AS claim, p_updated[place][6]::bigint AS expires, p_updated[place][7] AS agent, p_updated[place][8]::int AS attempts, p_updated[place][9]::int AS gate, p_updated[place][10] AS context, p_updated[place][11] AS result, p_updated[place][12] AS detail FROM (SELECT generate_series(1, array_length(p_updated, 1)) AS place) AS places OFFSET 0) AS n
-    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id);
-END IF;
-IF p_events IS NOT NULL THEN
+    FROM (SELECT p_updated[place][1] AS id, p_updated[place][2] AS kind, p_updated[place][3] AS status, p_updated[place][4]::bigint AS version, p_updated[place][5]::bigint AS claim, p_updated[place][6]::bigint AS expires, p_updated[place][7] AS agent, p_updated[place][8]::int AS attempts, p_updated[place][9]::int AS gate, p_updated[place][10] AS context, p_updated[place][11] AS result, p_updated[place][12] AS detail, p_updated[place][13]::bigint AS expected FROM (SELECT generate_series(1, array_length(p_updated, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
+        AND t.version = n.expected;
+    GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;
     INSERT INTO swarmboard.log
-        (board, revision, seq, type, key, task, agent, value, reason, reads, time)
-    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now
+        (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
+    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
+        CASE WHEN p_one_agent AND (v_base + revision) % 16 BETWEEN 1 AND revision - 1
+        THEN 1 END
     FROM (SELECT p_events[place][1]::int AS revision, p_events[place][2]::int AS seq, p_events[place][3] AS type, p_events[place][4] AS key, p_events[place][5] AS task, p_events[place][6] AS agent, p_events[place][7] AS value, p_events[place][8] AS reason, p_events[place][9] AS reads FROM (SELECT generate_series(1, array_length(p_events, 1)) AS place) AS places OFFSET 0) AS n;
-END IF;
         v_state := 'done';
-        v_revision := v_base + p_revisions;
-        v_positions := v_positions + p_positions;
-        v_alarm := least(v_alarm, v_now + p_soonest);
-        IF p_takes IS NOT NULL THEN 
+        v_soonest := v_now + p_soonest;
+        
 FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
-    WITH picked AS (
-        SELECT ready.* FROM unnest(v_take[1]::text[]) AS wanted, LATERAL (
-            SELECT ctid, priority, position, gate FROM swarmboard.task_rows
-            WHERE board = p_board AND kind = wanted AND status = 'PENDING' AND expires IS NULL
-            ORDER BY priority DESC, position LIMIT v_take[2]::int
-        ) AS ready
-        ORDER BY priority DESC, position LIMIT v_take[2]::int
+    v_expires := v_now + v_take[3]::bigint;
+    IF v_take[8] IS NOT NULL THEN 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM ((SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority > 0 ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority = 0 AND position >= CASE WHEN v_reopened <= v_take[9]::bigint THEN v_take[10]::bigint ELSE 0 END ORDER BY priority DESC, position) UNION ALL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = v_take[8] AND priority < 0 ORDER BY priority DESC, position) LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
     )
-    SELECT array_agg(ctid) FILTER (WHERE gate = 0), array_agg(ctid) FILTER (WHERE gate <> 0)
-    INTO v_open, v_gated FROM picked;
-    v_rows := '';
-    v_takes := v_takes || CASE WHEN v_open IS NULL THEN 0 ELSE v_revision + 1 END;
-    IF v_open IS NOT NULL THEN
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    ELSE 
+    WITH claimed AS (
+        UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
+            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            attempts = attempts + 1, updated = v_now
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_take[2]::int) AS firsts
+        ORDER BY priority DESC, position LIMIT v_take[2]::int) AS ready WHERE gate = 0))
+        RETURNING id, format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail) AS json
+    ), logged AS (
+        INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+            v_now
+        FROM claimed
+    )
+    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;
+    END IF;
+    IF v_rows IS NULL THEN
+        v_takes := v_takes || 0::bigint;
+    ELSE
         v_revision := v_revision + 1;
-        v_expires := v_now + v_take[3]::bigint;
-        WITH claimed AS (
-            UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision,
-                claim = v_revision, expires = v_expires, agent = v_take[4],
-                attempts = attempts + 1, updated = v_now
-            WHERE ctid = ANY(v_open)
-            RETURNING id, kind, priority, position, version, attempts, gate, root, created,
-                context, detail
-        ), logged AS (
-            INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
-            SELECT p_board, v_revision, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
-                v_now
-            FROM claimed
-        )
-        SELECT coalesce(string_agg(concat(
-    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
-    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
-    detail, ']'), ','), '') INTO v_rows FROM claimed;
-        v_alarm := least(v_alarm, v_expires);
+        v_takes := v_takes || v_revision;
+        v_soonest := least(v_soonest, v_expires);
         IF v_take[5] IS NOT NULL THEN
             v_expires := v_now + v_take[7]::bigint;
-            v_alarm := least(v_alarm, v_expires);
+            v_soonest := least(v_soonest, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
             VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
                 v_take[4], v_now)
-            ON CONFLICT (board, space, key) DO UPDATE SET version = excluded.version,
-    value = excluded.value, expires = excluded.expires, agent = excluded.agent, time = v_now;
+            ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
         END IF;
     END IF;
-    IF v_gated IS NOT NULL THEN
-        SELECT concat_ws(',', nullif(v_rows, ''), coalesce(string_agg(concat(
-    '[', to_json(id), ',', to_json(kind), ',', priority, ',', position, ',', version, ',',
-    attempts, ',', gate, ',', coalesce(to_json(root), 'null'), ',', created, ',', context, ',',
-    detail, ']'), ','), '')) INTO v_rows
-        FROM swarmboard.task_rows WHERE ctid = ANY(v_gated);
+    IF v_count > 0 THEN
+        -- What is left of those that it picked is behind a gate.
+        SELECT concat_ws(',', v_rows, string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ',')) INTO v_rows
+        FROM swarmboard.task_rows
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM (SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+        LATERAL (SELECT ctid, priority, position, gate FROM swarmboard.task_rows
+        WHERE board = p_board AND status = 'PENDING' AND expires IS NULL AND kind = wanted ORDER BY priority DESC, position LIMIT v_count) AS firsts
+        ORDER BY priority DESC, position LIMIT v_count) AS gated));
     END IF;
     v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
 END LOOP;
- END IF;
         v_topics := p_topics
             | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
-            | CASE WHEN v_alarm < v_old_alarm THEN 2 ELSE 0 END;
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
     END writing;
-    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
-    IF v_topics > 0 OR ((v_rang OR p_resent) AND coalesce(v_serial, 0) < p_serial) THEN
-        UPDATE swarmboard.boards SET revision = v_revision, time = v_now, alarm = v_alarm,
-            positions = v_positions, changes = changes + (v_topics & 1),
-            work = work + (v_topics & 2) / 2,
-            releases = releases + v_topics / 4
-        WHERE id = p_board RETURNING changes, work, releases INTO v_changes, v_work, v_releases;
-        IF v_serial IS NOT NULL THEN
-            UPDATE swarmboard.receipts
-            SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
-            WHERE board = p_board AND writer = p_writer;
-        ELSE
-            INSERT INTO swarmboard.receipts
-            VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
-            DELETE FROM swarmboard.receipts
-            WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
-        END IF;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
-    v_head := array_to_json(
-        ARRAY[v_revision, v_floor, v_now, v_now, v_alarm, v_changes, v_work, v_releases]);
-    reply := concat('["', v_state, '",', v_head, ',', v_base, ',', v_time, ',[', v_taken, ']]');
-    IF v_topics > 0 THEN
-        v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
-        IF v_topics > 1 THEN
-            IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
-            IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
-        END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+END IF;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
     END IF;
-    -- This frees the lock before the reply is sent, which a frozen client may never read.
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
+END $$;
+CREATE PROCEDURE swarmboard.apply_updates(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_rewritten text[], IN p_events text[], INOUT reply text)
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
+    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
+    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+BEGIN
+    
+IF current_setting('transaction_isolation') || current_setting('enable_sort')
+    <> 'read committedoff'
+THEN
     COMMIT;
-    IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
-        v_flushed := swarmboard.flush();
+    SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('enable_material', 'off', true), set_config('enable_memoize', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true), set_config('plan_cache_mode', 'force_generic_plan', true);
+END IF;
+v_rows := set_config('synchronous_commit', 'off', true)
+    || pg_advisory_xact_lock(1398231629, p_board)::text;
+SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+FROM swarmboard.boards WHERE id = p_board;
+    <<writing>>
+    BEGIN
+        
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+    IF v_base IS NULL THEN RETURN; END IF;
+    EXIT writing WHEN v_base < p_known;
+    -- The same batch has been here before, or a later one has, which makes this one void.
+    IF p_resent AND p_serial <= (
+        SELECT serial FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer
+    ) THEN
+        
+SELECT state, base, time, takes INTO v_state, v_base, v_time, v_takes
+FROM swarmboard.receipts WHERE board = p_board AND writer = p_writer;
+FOR i IN 1 .. coalesce(cardinality(v_takes), 0) LOOP
+    SELECT coalesce(string_agg(format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
+    position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail), ','), '') INTO v_rows FROM swarmboard.task_rows
+    WHERE board = p_board AND status || '' = 'RUNNING' AND claim = v_takes[i] AND id = ANY(ARRAY(
+        SELECT task FROM swarmboard.log WHERE board = p_board AND revision = v_takes[i]
+    ));
+    v_taken := concat_ws(',', v_taken, '[' || v_rows || ']');
+END LOOP;
+        EXIT writing;
     END IF;
+    -- A copy of a batch that was sent again may still be on its way, and must find a receipt.
+    v_saves := p_resent;
+    IF v_alarm <= least(v_now, p_horizon) THEN
+        v_saves := true;
+        v_alarm := coalesce((
+SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records WHERE board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 0 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part UNION ALL SELECT * FROM (SELECT expires FROM swarmboard.task_rows WHERE (CASE WHEN attempts > 0 OR gate = 2 THEN 1 ELSE 0 END) = 1 AND board = p_board AND expires <= 9007199254740991 ORDER BY expires LIMIT 1) AS part) AS firsts
+), 9007199254740991);
+        IF v_alarm <= least(v_now, p_horizon) THEN
+            v_state := 'overdue';
+            EXIT writing;
+        END IF;
+    END IF;
+    EXIT writing WHEN v_floor > p_oldest;
+END IF;
+        
+    PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
+        SELECT coalesce(CASE WHEN n.space = 'task'
+            THEN (SELECT version FROM swarmboard.task_rows t
+                WHERE t.board = p_board AND t.id = n.key)
+            ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
+                FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
+        END, 0) AS state OFFSET 0
+    ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
+    EXIT writing WHEN FOUND;
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, NULL, agent, v_now
+    FROM (SELECT p_rewritten[place][1] AS space, p_rewritten[place][2] AS key, p_rewritten[place][3]::bigint AS version, p_rewritten[place][4] AS value, p_rewritten[place][5]::bigint AS expires, p_rewritten[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_rewritten, 1)) AS place) AS places OFFSET 0) AS n
+    ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now;
+    INSERT INTO swarmboard.log
+        (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
+    SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
+        CASE WHEN p_one_agent AND (v_base + revision) % 16 BETWEEN 1 AND revision - 1
+        THEN 1 END
+    FROM (SELECT p_events[place][1]::int AS revision, p_events[place][2]::int AS seq, p_events[place][3] AS type, p_events[place][4] AS key, p_events[place][5] AS task, p_events[place][6] AS agent, p_events[place][7] AS value, p_events[place][8] AS reason, p_events[place][9] AS reads FROM (SELECT generate_series(1, array_length(p_events, 1)) AS place) AS places OFFSET 0) AS n;
+        v_state := 'done';
+        v_soonest := v_now + p_soonest;
+        
+        v_topics := p_topics
+            | CASE WHEN v_revision > v_base THEN 1 ELSE 0 END
+            | CASE WHEN v_soonest < v_alarm THEN 2 ELSE 0 END;
+    END writing;
+    
+IF v_topics > 0 OR v_saves THEN
+    UPDATE swarmboard.boards SET time = v_now, alarm = least(v_alarm, v_soonest),
+        revision = CASE WHEN v_topics > 0 THEN v_revision ELSE revision END,
+        positions = positions + CASE WHEN v_topics > 0 THEN p_positions ELSE 0 END,
+        changes = changes + (v_topics & 1),
+        reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
+        work = work + (v_topics & 2) / 2,
+        releases = releases + v_topics / 4
+    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+    UPDATE swarmboard.receipts
+    SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
+    WHERE board = p_board AND writer = p_writer AND serial < p_serial;
+    IF NOT FOUND THEN
+        -- This fails, and so undoes the batch, if it is a first copy that has been overtaken.
+        INSERT INTO swarmboard.receipts
+        VALUES (p_board, p_writer, p_serial, v_state, v_base, v_now, v_takes);
+        DELETE FROM swarmboard.receipts
+        WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
+    END IF;
+ELSE
+    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+END IF;
+    
+reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
+IF v_topics > 0 THEN
+    v_rows := pg_notify('swarmboard_' || p_board || '_1', v_head)::text;
+    IF v_topics > 1 THEN
+        IF v_topics & 2 > 0 THEN v_rows := pg_notify('swarmboard_' || p_board || '_2', v_head)::text; END IF;
+        IF v_topics >= 4 THEN v_rows := pg_notify('swarmboard_' || p_board || '_4', v_head)::text; END IF;
+    END IF;
+END IF;
+COMMIT;
+IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
+    v_flushed := swarmboard.flush();
+END IF;
 END $$;
 CREATE FUNCTION swarmboard.as_jsonb(text) RETURNS jsonb
     LANGUAGE sql IMMUTABLE
@@ -259,6 +1003,7 @@ CREATE TABLE swarmboard.boards (
     work bigint DEFAULT 0 NOT NULL,
     releases bigint DEFAULT 0 NOT NULL,
     positions bigint DEFAULT 0 NOT NULL,
+    reopened bigint DEFAULT 0 NOT NULL,
     manual_clock integer DEFAULT 0 NOT NULL
 )
 WITH (fillfactor='20');
@@ -303,6 +1048,8 @@ CREATE TABLE swarmboard.log (
     agent text NOT NULL COLLATE pg_catalog."C",
     reason text,
     reads text,
+    follows integer,
+    in_run integer,
     value text
 );
 CREATE VIEW swarmboard.events AS
@@ -329,7 +1076,7 @@ CREATE TABLE swarmboard.receipts (
     state text NOT NULL,
     base bigint NOT NULL,
     "time" bigint NOT NULL,
-    takes bigint[] NOT NULL
+    takes bigint[]
 )
 WITH (fillfactor='50');
 CREATE TABLE swarmboard.task_rows (
@@ -343,6 +1090,8 @@ CREATE TABLE swarmboard.task_rows (
     expires bigint,
     created bigint NOT NULL,
     updated bigint NOT NULL,
+    posted bigint,
+    posted_seq integer,
     id text NOT NULL COLLATE pg_catalog."C",
     kind text NOT NULL COLLATE pg_catalog."C",
     status text NOT NULL COLLATE pg_catalog."C",
@@ -370,59 +1119,59 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798889629272152, 1798889630179833, 24, 6, 0, 5, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798889629304736, 9007199254740991, 1, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798896258863899, 1798896259832376, 24, 6, 0, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798896258883201, 9007199254740991, 1, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798889629153666, 'schema.set', 'plan', NULL, 'author', NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798889629164424, 'put', 'plan', NULL, 'author', NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798889629167789, 'put', 'plan', NULL, 'author', 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798889629170353, 'put', 'gone', NULL, 'author', NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798889629172282, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798889629179833, 'put', 'brief', NULL, 'author', NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798889629183174, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798889629183174, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798889629183174, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798889629187748, 'truncate', 'chat', NULL, 'author', NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798889629191694, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798889629203833, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798889629205076, 'task.posted', NULL, 'done', 'author', NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798889629211441, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798889629219955, 'task.completed', NULL, 'done', 'author', NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798889629227785, 'task.posted', NULL, 'running', 'author', NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798889629233348, 'task.posted', NULL, 'queued', 'author', NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798889629240285, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798889629242849, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798889629248051, 'put', 'token', NULL, 'author', NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798889629255557, 'task.posted', NULL, 'asking', 'author', NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798889629263792, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798889629267823, 'once', NULL, 'asking', 'author', NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798889629272152, 'task.asked', NULL, 'asking', 'author', NULL, NULL, '{"id":"66414a157c76a216791dff7","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798889629304736, 'put', 'plan', NULL, 'author', NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 8737977589079448916, 24, 'done', 21, 1798889629272152, '{}');
-INSERT INTO swarmboard.receipts VALUES (2, 1120960191523064103, 1, 'done', 0, 1798889629304736, '{}');
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798889629153666, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798889629167789, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798889629172282, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1798889630179833, 1798889629179833, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798889629187748, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -3288353039051194, NULL, 1798889629196992, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, -3288353039051194, NULL, 1798889629196992, 'stamp', 'setup', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637129629203833, 1798889629203833, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -3531477173481496, NULL, 1798889629203833, 'stamp', 'holds', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, -2208211216017917, NULL, 1798889629227785, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -491949484580364, NULL, 1798889629233348, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -491949484580364, NULL, 1798889629233348, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798889629240285, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798889629240285, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798889629248051, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798889629267823, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798889629272152, 'question', '66414a157c76a216791dff7', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798889629304736, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798889629205076, 1798889629219955, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798889629233348, 1798889629233348, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798889629240285, 1798889629240285, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637129629242849, 1798889629227785, 1798889629242849, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798889629255557, 1798889629272152, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"66414a157c76a216791dff7"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798896258820917, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798896258825915, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798896258829267, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798896258830348, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798896258831394, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798896258832376, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798896258833983, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798896258833983, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798896258833983, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798896258834982, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798896258836111, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798896258840635, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798896258842028, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798896258845365, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798896258850033, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798896258852596, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798896258854004, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798896258856026, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798896258857259, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798896258859169, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798896258860221, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798896258861087, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798896258862209, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798896258863899, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"id":"664162c7f51cc438aa7b934","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798896258883201, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 8986697238565387406, 24, 'done', 21, 1798896258863899, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 6399447022977560350, 1, 'done', 0, 1798896258883201, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798896258820917, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798896258829267, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798896258831394, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798896259832376, 1798896258832376, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798896258834982, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -2786556527407883, NULL, 1798896258838832, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, -2786556527407883, NULL, 1798896258838832, 'stamp', 'setup', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637136258840635, 1798896258840635, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -3620911742913001, NULL, 1798896258840635, 'stamp', 'holds', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, -4043086706040315, NULL, 1798896258852596, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -3672566379498741, NULL, 1798896258854004, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -3672566379498741, NULL, 1798896258854004, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798896258856026, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798896258856026, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798896258859169, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798896258862209, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798896258863899, 'question', '664162c7f51cc438aa7b934', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798896258883201, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798896258842028, 1798896258850033, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798896258854004, 1798896258854004, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798896258856026, 1798896258856026, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637136258857259, 1798896258852596, 1798896258857259, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798896258860221, 1798896258863899, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664162c7f51cc438aa7b934"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);
@@ -435,10 +1184,10 @@ ALTER TABLE ONLY swarmboard.receipts
 ALTER TABLE ONLY swarmboard.records
     ADD CONSTRAINT records_pkey PRIMARY KEY (board, space, key);
 ALTER TABLE ONLY swarmboard.task_rows
-    ADD CONSTRAINT task_rows_pkey PRIMARY KEY (board, id);
-CREATE INDEX log_by_agent ON swarmboard.log USING btree (board, agent, revision) WHERE (seq = 0);
+    ADD CONSTRAINT task_rows_pkey PRIMARY KEY (board, id) WITH (fillfactor='50');
+CREATE INDEX log_by_agent ON swarmboard.log USING btree (board, agent, revision) WHERE ((seq = 0) AND (follows IS NULL));
 CREATE INDEX log_by_key ON swarmboard.log USING btree (board, key, revision) WHERE (key IS NOT NULL);
-CREATE INDEX log_by_task ON swarmboard.log USING btree (board, task, revision) WHERE (task IS NOT NULL);
+CREATE INDEX log_by_task ON swarmboard.log USING btree (board, task, revision) WHERE ((task IS NOT NULL) AND (in_run IS NULL));
 CREATE INDEX records_by_expiry ON swarmboard.records USING btree (board, expires) WHERE (expires IS NOT NULL);
 CREATE INDEX tasks_by_expiry ON swarmboard.task_rows USING btree (board, (
 CASE
@@ -446,5 +1195,5 @@ CASE
     ELSE 0
 END), expires) WHERE (expires IS NOT NULL);
 CREATE INDEX tasks_by_root ON swarmboard.task_rows USING btree (board, root, "position") WHERE (root IS NOT NULL);
-CREATE INDEX tasks_by_status ON swarmboard.task_rows USING btree (board, status, kind, "position") WHERE (("position" > 0) AND (status <> 'RUNNING'::text));
+CREATE INDEX tasks_by_status ON swarmboard.task_rows USING btree (board, status, kind, "position") WHERE (("position" > 0) AND (status <> 'RUNNING'::text) AND ((status <> 'PENDING'::text) OR (expires IS NOT NULL) OR (priority <> 0)));
 CREATE INDEX tasks_ready ON swarmboard.task_rows USING btree (board, kind, priority DESC, "position") WHERE ((status = 'PENDING'::text) AND (expires IS NULL));

@@ -21,6 +21,8 @@ CREATE TABLE swarmboard_log (
     task TEXT,
     agent TEXT NOT NULL,
     time INTEGER NOT NULL,
+    follows INTEGER,
+    in_run INTEGER,
     reason TEXT,
     reads TEXT,
     value TEXT,
@@ -53,6 +55,8 @@ CREATE TABLE swarmboard_task_rows (
     root TEXT,
     created INTEGER NOT NULL,
     updated INTEGER NOT NULL,
+    posted INTEGER,
+    posted_seq INTEGER,
     detail TEXT NOT NULL,
     context TEXT NOT NULL,
     result TEXT,
@@ -69,9 +73,9 @@ SELECT b.name AS board, l.revision, seq, type, key, task, agent,
     datetime(l.time / 1e6, 'unixepoch', 'subsec') AS time, value, reason
 FROM swarmboard_log l JOIN swarmboard_boards b ON b.id = l.board
 WHERE l.revision >= b.floor;
-CREATE INDEX swarmboard_log_by_agent ON swarmboard_log (board, agent, revision) WHERE seq = 0;
+CREATE INDEX swarmboard_log_by_agent ON swarmboard_log (board, agent, revision) WHERE seq = 0 AND follows IS NULL;
 CREATE INDEX swarmboard_log_by_key ON swarmboard_log (board, key, revision) WHERE key IS NOT NULL;
-CREATE INDEX swarmboard_log_by_task ON swarmboard_log (board, task, revision) WHERE task IS NOT NULL;
+CREATE INDEX swarmboard_log_by_task ON swarmboard_log (board, task, revision) WHERE task IS NOT NULL AND in_run IS NULL;
 CREATE INDEX swarmboard_records_by_expiry ON swarmboard_records (board, expires)
     WHERE expires IS NOT NULL;
 CREATE VIEW swarmboard_tasks AS
@@ -85,57 +89,58 @@ CREATE INDEX swarmboard_tasks_by_expiry ON swarmboard_task_rows (board, (CASE WH
 CREATE INDEX swarmboard_tasks_by_root ON swarmboard_task_rows (board, root, position)
     WHERE root IS NOT NULL;
 CREATE INDEX swarmboard_tasks_by_status ON swarmboard_task_rows (board, status, kind, position)
-    WHERE position > 0 AND status <> 'RUNNING';
+    WHERE position > 0 AND status <> 'RUNNING'
+    AND (status <> 'PENDING' OR expires IS NOT NULL OR priority <> 0);
 CREATE INDEX swarmboard_tasks_ready ON swarmboard_task_rows (board, kind, priority DESC, position)
     WHERE status = 'PENDING' AND expires IS NULL;
 INSERT INTO swarmboard_format VALUES (1);
-INSERT INTO swarmboard_boards VALUES (1, 'default', 22, 0, 1798889628904000, 1798889629839000, 24, 6, 0, 5, 0);
-INSERT INTO swarmboard_boards VALUES (2, 'second', 1, 0, 1798889628940000, 9007199254740991, 1, 0, 0, 0, 0);
-INSERT INTO swarmboard_records VALUES (1, 'stamp', 'setup', -2337192427178491, NULL, 'swarmboard', 1798889628852000, 'null');
-INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798889628819000, '{"type":"object"}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798889628831000, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798889628835000, NULL);
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798889629839000, 'author', 1798889628839000, '1');
-INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798889628846000, '2');
-INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -2337192427178491, NULL, 'author', 1798889628852000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637129628862000, 'author', 1798889628862000, 'null');
-INSERT INTO swarmboard_records VALUES (1, 'stamp', 'holds', -2812981204486602, NULL, 'swarmboard', 1798889628862000, 'null');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -3711656780884482, NULL, 'author', 1798889628875000, '"running"');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -3735096519011469, NULL, 'author', 1798889628879000, '[1,2]');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -3735096519011469, NULL, 'author', 1798889628879000, '"queued"');
-INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798889628883000, '["running"]');
-INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798889628883000, '"dependent"');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798889628891000, '"17:running"');
-INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798889628899000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard_records VALUES (1, 'question', '66414a1522bbf0ce27acdd9', 22, NULL, 'author', 1798889628904000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798889628940000, '"of another board"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798889628863000, 1798889628871000, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637129628885000, 'author', 1, 0, NULL, 1798889628875000, 1798889628885000, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798889628879000, 1798889628879000, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798889628883000, 1798889628883000, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798889628892000, 1798889628904000, '{"has_memos":true,"question":"66414a1522bbf0ce27acdd9"}', '{}', NULL);
-INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798889628819000, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798889628823000, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798889628831000, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798889628833000, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798889628835000, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798889628839000, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798889628843000, NULL, NULL, '"one"');
-INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798889628843000, NULL, NULL, '"two"');
-INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798889628843000, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798889628846000, NULL, NULL, '2');
-INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798889628851000, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798889628862000, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798889628863000, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798889628868000, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798889628871000, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798889628875000, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798889628879000, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798889628883000, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798889628885000, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798889628891000, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798889628892000, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798889628895000, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798889628899000, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798889628904000, NULL, NULL, '{"id":"66414a1522bbf0ce27acdd9","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798889628940000, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard_boards VALUES (1, 'default', 22, 0, 1798896258715000, 1798896259700000, 24, 6, 0, 5, 0);
+INSERT INTO swarmboard_boards VALUES (2, 'second', 1, 0, 1798896258723000, 9007199254740991, 1, 0, 0, 0, 0);
+INSERT INTO swarmboard_records VALUES (1, 'stamp', 'setup', -3310023653391711, NULL, 'swarmboard', 1798896258704000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798896258694000, '{"type":"object"}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798896258699000, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798896258700000, NULL);
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798896259700000, 'author', 1798896258700000, '1');
+INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798896258702000, '2');
+INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -3310023653391711, NULL, 'author', 1798896258704000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637136258705000, 'author', 1798896258705000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'stamp', 'holds', -3831972563564949, NULL, 'swarmboard', 1798896258705000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -2985790162705031, NULL, 'author', 1798896258710000, '"running"');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -1300829352890695, NULL, 'author', 1798896258711000, '[1,2]');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -1300829352890695, NULL, 'author', 1798896258711000, '"queued"');
+INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798896258712000, '["running"]');
+INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798896258712000, '"dependent"');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798896258713000, '"17:running"');
+INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798896258714000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard_records VALUES (1, 'question', '664162c7d1041a7f362c67f', 22, NULL, 'author', 1798896258715000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798896258723000, '"of another board"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798896258705000, 1798896258707000, NULL, NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637136258712000, 'author', 1, 0, NULL, 1798896258710000, 1798896258712000, NULL, NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798896258711000, 1798896258711000, NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798896258712000, 1798896258712000, NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798896258713000, 1798896258715000, NULL, NULL, '{"has_memos":true,"question":"664162c7d1041a7f362c67f"}', '{}', NULL);
+INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798896258694000, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798896258697000, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798896258699000, NULL, NULL, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798896258699000, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798896258700000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798896258700000, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798896258702000, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798896258702000, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798896258702000, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798896258702000, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798896258703000, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798896258705000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798896258705000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798896258706000, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798896258707000, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798896258710000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798896258711000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798896258712000, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798896258712000, 1, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798896258713000, 1, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798896258713000, 1, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798896258714000, 1, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798896258714000, 1, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798896258715000, 1, NULL, NULL, NULL, '{"id":"664162c7d1041a7f362c67f","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798896258723000, NULL, NULL, NULL, NULL, '"of another board"');

@@ -4,7 +4,6 @@ It shares the engine's writer and pulse: the writes that wait in one process tra
 a cancelled claim is given back, and all waiters share one long poll.
 """
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -12,7 +11,7 @@ from swarmboard.client.remote import paging, transfers
 from swarmboard.client.remote.following import Follower
 from swarmboard.client.remote.sender import Patience, Reading, Sender
 from swarmboard.client.remote.transport import Transport
-from swarmboard.engine.backend import Backend
+from swarmboard.engine.backend import WritingBackend
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.export import Export
 from swarmboard.engine.history.importing import Import
@@ -38,11 +37,11 @@ def default_board(url: str, timeout: float) -> str:
         transport.close()
 
 
-class Remote(Backend, ForkAware):
+class Remote(WritingBackend, ForkAware):
     def __init__(
         self, url: str, board_name: str, *, token: str | None, create: bool, timeout: float
     ) -> None:
-        Backend.__init__(self, board_name)
+        WritingBackend.__init__(self, board_name)
         self._url, self._token = url, token
         transport = Transport(url, token, Patience(timeout).timeout)
         self._sender = Sender(transport, board_name, timeout)
@@ -52,7 +51,6 @@ class Remote(Backend, ForkAware):
         except BaseException:
             transport.close()
             raise
-        self._closed = False
         self._start()
         ForkAware.__init__(self)
 
@@ -89,11 +87,6 @@ class Remote(Backend, ForkAware):
         if isinstance(result, Exception):
             raise result
         return result  # type: ignore[no-any-return]
-
-    async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
-        if self._closed:
-            raise closed()
-        return await self._writer.run_async(commands)
 
     def open_sibling(self, board_name: str, *, create: bool) -> "Remote":
         timeout = self._sender.timeout

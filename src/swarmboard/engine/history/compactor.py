@@ -14,7 +14,7 @@ from typing import Any
 from swarmboard.engine.history import batches
 from swarmboard.engine.history.lineage import IS_FINISHED, Lineage
 from swarmboard.engine.history.lookups import AT_PLACE, PLACE, last_writes
-from swarmboard.engine.reader import LISTED, Reader
+from swarmboard.engine.reader import Reader
 from swarmboard.model import paths
 from swarmboard.model.results import FINISHED
 from swarmboard.model.rows import Space
@@ -22,6 +22,7 @@ from swarmboard.model.values import dumps
 from swarmboard.rules.command import SYSTEM
 from swarmboard.store.base import NOW, Rows, Statement, Store
 from swarmboard.store.bulk import Given
+from swarmboard.store.tables import BY_TASK, LISTED, POSTING
 
 #: The key of the setting that holds the place in the log up to which the work is done.
 PROGRESS = "compacted"
@@ -56,8 +57,8 @@ AND NOT EXISTS (
         WHERE board = $1 AND id = substr(key, length(given_low) + 1)
     ) <> 'COMPLETED' LIMIT 1 OFFSET 0
 )"""
-_ITS_EVENTS = """task >= given_id AND (task, revision) < (given_id, given_floor)
-    AND type LIKE 'task.%'"""
+_ITS_EVENTS = f"""task >= given_id AND (task, revision) < (given_id, given_floor)
+    AND {BY_TASK} AND type LIKE 'task.%'"""
 _IS_GONE = "(SELECT 1 FROM swarmboard.task_rows WHERE board = $1 AND id = given_id) IS NULL"
 
 
@@ -150,9 +151,9 @@ class Compactor:
             batch = lineage.without_links(batch)
             needs = self._reader.records(Space.NEEDS, batch)
             edges = [(need.key, needed) for need in needs for needed in need.data]
-            tasks, events, *_ = self._run(self._dropping_tasks(batch, edges))
+            postings, tasks, events, *_ = self._run(self._dropping_tasks(batch, edges))
             self.tasks += len(tasks)
-            self.events += len(events)
+            self.events += len(postings) + len(events)
             if tasks:
                 waiting.update(needed for _, needed in edges)
             yield
@@ -165,6 +166,7 @@ class Compactor:
         tasks = Given(_TASK, rows)
         keys = [(task, paths.owned(needed, task)) for task, needed in edges]
         return [
+            self._bulk.delete(tasks, "log", POSTING.format(_IS_UNNEEDED)),
             self._bulk.delete(tasks, "task_rows", _IS_UNNEEDED),
             delete(tasks, "log", _ITS_EVENTS, "task, revision"),
             delete(tasks, "records", f"space = '{Space.MEMO}' AND {_OWNED}"),

@@ -21,6 +21,7 @@ from swarmboard.model.rows import Space
 from swarmboard.model.values import ABSENT, text_of
 from swarmboard.rules.command import SYSTEM
 from swarmboard.rules.transactions import Reads
+from swarmboard.store.tables import BY_TASK, POSTING
 
 MOST_ORIGINS = 10_000
 _LINKS = 50
@@ -37,11 +38,15 @@ SELECT type, task, agent, time, reason, reads FROM swarmboard.log
 WHERE board = $1 AND revision = $2 ORDER BY revision, seq LIMIT 1
 """
 # As a range of tasks, so that only the index by task gives this order.
-_OF_TASK = """
-SELECT revision, type, {value} FROM swarmboard.log
+_OF_TASK = f"""
+SELECT revision, type, {{value}} FROM swarmboard.log
 WHERE board = $1 AND task >= $2 AND (task, revision) < ($2, $3) AND (task, revision) > ($2, $4)
-    AND type = ANY($5)
+    AND {BY_TASK} AND type = ANY($5)
 ORDER BY task DESC, revision DESC LIMIT $6
+"""
+_POSTING = f"""
+SELECT revision, type, value FROM swarmboard.log
+WHERE board = $1 AND {POSTING.format("id = $2")} AND revision + 0 < $3
 """
 
 
@@ -209,9 +214,10 @@ class _Trace:
     ) -> Iterator[tuple[int, str, _Logged]]:
         """Those between two revisions, newest first."""
         sql = _OF_TASK.format(value="coalesce(value, '{}')")
-        for revision, kind, value in self._reader.rows(
-            sql, task, before, after, list(kinds), limit
-        ):
+        rows = self._reader.rows(sql, task, before, after, list(kinds), limit)
+        if "task.posted" in kinds and not rows:
+            rows = self._reader.rows(_POSTING, task, before)
+        for revision, kind, value in rows:
             yield revision, kind, msgspec.json.decode(value, type=_Logged)
 
     def _last_write(self, key: str, at: int) -> Write | None:

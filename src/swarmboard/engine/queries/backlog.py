@@ -5,8 +5,9 @@ from msgspec import Struct
 from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.checks import check_name
 from swarmboard.store.bulk import Given
+from swarmboard.store.tables import READY
 
-_READY = "board = $1 AND kind = given_kind AND status = 'PENDING' AND expires IS NULL"
+_READY = f"board = $1 AND kind = given_kind AND {READY}"
 
 
 class Backlog(Struct, frozen=True):

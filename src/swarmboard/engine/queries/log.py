@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +22,7 @@ from swarmboard.model.errors import Invalid
 from swarmboard.model.results import Event, as_datetime
 from swarmboard.model.values import decode
 from swarmboard.store.bulk import Given
+from swarmboard.store.tables import BLOCK, BY_TASK, LEADS, POSTING
 
 EVENT_COLUMNS = "revision, seq, type, key, task, agent, time, value, reason"
 #: A revision, and an event's number within it.
@@ -40,7 +41,7 @@ _BETWEEN = "(revision, seq) > ($2, $3) AND (revision, seq) < ($4, $5)"
 _ALSO_BETWEEN = _BETWEEN.replace("revision", "revision + 0")
 # Given `agent = $2`, a planner may walk the whole log in order. A range leaves it one way.
 _REVISIONS_OF_AGENT = f"""
-SELECT revision {_OF_BOARD} AND seq = 0
+SELECT revision {_OF_BOARD} AND {LEADS}
     AND (agent, revision) >= ($2, $3) AND (agent, revision) <= ($2, $4)
 ORDER BY agent {{0}}, revision {{0}} LIMIT $5
 """
@@ -162,27 +163,53 @@ class _Search:
 
     def _by_task(self, task: str) -> Iterator[Row]:
         own = self._filter("(task, revision) >= ({0}, $2) AND (task, revision) <= ({0}, $4)", task)
-        where = f"task IS NOT NULL AND {_ALSO_BETWEEN}{own}"
-        return self._pages(where, f"task {self._order}, {self._in_order}", self._low, self._high)
+        posting = POSTING.format(f"id = ${6 + len(self._params)}")
+        span, by_task = (self._low, self._high), f"task {self._order}, {self._in_order}"
+        first = self._pages(f"{posting} AND {_ALSO_BETWEEN}", self._in_order, *span)
+        later = self._pages(f"{BY_TASK} AND {_ALSO_BETWEEN}{own}", by_task, *span)
+        return chain(later, first) if self._log.reverse else chain(first, later)
 
     def _by_agent(self, agent: str) -> Iterator[Row]:
-        """A commit has one agent, so only its first event is in the index."""
-        sql = _REVISIONS_OF_AGENT.format(self._order)
-        while found := self._reader.rows(sql, agent, self._low[0], self._high[0], self._size + 1):
-            revisions = [revision for (revision,) in found]
-            yield from self._in_commits(revisions)
-            if len(found) <= self._size:
-                return
-            last = revisions[-1]
-            self._pass((last - 1, _LAST_SEQ) if self._log.reverse else (last + 1, -1))
+        """A commit has one agent, so only its first event can be in the index."""
+        candidates = self._revisions_of(agent)
+        while revisions := list(islice(candidates, self._size + 1)):
+            yield from self._in_commits(revisions, agent)
 
-    def _in_commits(self, revisions: list[int]) -> Iterator[Row]:
+    def _revisions_of(self, agent: str) -> Iterator[int]:
+        """In order, those in the index and all of each block that the agent may have opened."""
+        low, high = self._low[0], self._high[0]
+        # The commit that opened the lowest block may have been compacted away.
+        indexed_from = low - low % BLOCK + BLOCK
+        lowest = range(low, min(indexed_from, high + 1))
+        if not self._log.reverse:
+            yield from lowest
+        sql, span = _REVISIONS_OF_AGENT.format(self._order), (indexed_from, high)
+        while span[0] <= span[1]:
+            found = [
+                revision for (revision,) in self._reader.rows(sql, agent, *span, self._size + BLOCK)
+            ]
+            if len(found) == self._size + BLOCK:
+                # Only whole blocks are given, so the last one waits for the next page.
+                edge = found[-1] - found[-1] % BLOCK
+                found = [revision for revision in found if not edge <= revision < edge + BLOCK]
+                span = (span[0], edge + BLOCK - 1) if self._log.reverse else (edge, span[1])
+            else:
+                span = (1, 0)
+            opened = (
+                range(first, min(first + BLOCK, high + 1)) for first in found if not first % BLOCK
+            )
+            yield from sorted({*found, *chain(*opened)}, reverse=self._log.reverse)
+        if self._log.reverse:
+            yield from reversed(lowest)
+
+    def _in_commits(self, revisions: list[int], agent: str) -> Iterator[Row]:
         """Small commits are loaded together. A large one is walked, so a page costs a page."""
         heads = Given({"revision": int}, [(revision,) for revision in revisions])
-        match = f"board = $1 AND revision = given_revision AND seq <= {_FEW_EVENTS}"
+        match = f"""board = $1 AND revision = given_revision AND seq <= {_FEW_EVENTS}
+            AND agent || '' = $3"""
         source, params = self._reader.store.bulk.joined(heads, "log", match)
         commits = defaultdict(list)
-        for row in self._reader.rows(f"SELECT {EVENT_COLUMNS} FROM {source}", *params):
+        for row in self._reader.rows(f"SELECT {EVENT_COLUMNS} FROM {source}", *params, agent):
             commits[row[0]].append(row)
         for revision in revisions:
             low, high = max(self._low, (revision, -1)), min(self._high, (revision, _LAST_SEQ))

@@ -1,10 +1,11 @@
 """Reading tasks."""
 
+from collections import Counter
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from swarmboard.engine.reader import LISTED, TASKS, Query, Reader
+from swarmboard.engine.reader import TASKS, Query, Reader
 from swarmboard.model.batch import NEVER
 from swarmboard.model.checks import check_id, check_name, check_optional_integer, shown
 from swarmboard.model.errors import Invalid
@@ -17,12 +18,11 @@ from swarmboard.rules.command import split_step_token
 from swarmboard.rules.holds import lease_lost
 from swarmboard.rules.lifecycle import no_such_task
 from swarmboard.store.bulk import Given
-from swarmboard.store.tables import UNDER_WAY
+from swarmboard.store.tables import BY_TASK, IN_LINE, LISTED, READY, UNDER_WAY
 
 # These name the predicates of the indexes that serve them.
 _TIMED = f"{UNDER_WAY} = 1 AND expires IS NOT NULL"
 _RUNNING = f"{_TIMED} AND status || '' = 'RUNNING'"
-_READY = "status = 'PENDING' AND expires IS NULL"
 # With more kinds than this, a listing sorts each status instead.
 _KINDS_BY_RANGE = 40
 _OUTCOMES = {
@@ -36,10 +36,10 @@ _OUTCOMES = {
     "task.asked": "asked",
     "task.cancelled": "cancelled",
 }
-_TASK_EVENTS = """
+_TASK_EVENTS = f"""
 SELECT revision, seq, type, agent, time,
     CASE WHEN type IN ('task.retrying', 'task.failed') THEN value END
-FROM swarmboard.log WHERE board = $1 AND task = $2 AND type LIKE 'task.%'
+FROM swarmboard.log WHERE board = $1 AND task = $2 AND {BY_TASK} AND type LIKE 'task.%'
 """
 
 
@@ -114,8 +114,11 @@ class Tasks(Query[list[Task]]):
         else:
             ranges = self._index_ranges(reader, params)
         # Each range gives its first few. One statement keeps them one snapshot.
-        parts = [f"SELECT * FROM ({select} AND {each} {order}) AS part" for each in ranges]
-        sql = f"SELECT * FROM ({' UNION ALL '.join(parts)}) AS parts {order}"
+        parts = [
+            f"SELECT * FROM (SELECT * FROM wanted WHERE {one} {order}) AS part" for one in ranges
+        ]
+        sql = f"""WITH wanted AS NOT MATERIALIZED ({select})
+            SELECT * FROM ({" UNION ALL ".join(parts)}) AS parts {order}"""
         return [TaskRow.load(row).public() for row in reader.timely_rows(sql, *params)]
 
     def _index_ranges(self, reader: Reader, params: list[Any]) -> list[str]:
@@ -124,6 +127,8 @@ class Tasks(Query[list[Task]]):
         kinds = [self.kind] if self.kind else reader.kinds(statuses)
         ranges = [_RUNNING] if Status.RUNNING in statuses else []
         listed = [f"status = '{s.value}' AND {LISTED}" for s in statuses if s is not Status.RUNNING]
+        if Status.PENDING in statuses:
+            listed.append(IN_LINE)
         if not 0 < len(kinds) <= _KINDS_BY_RANGE:
             return ranges + listed
         for kind in kinds if listed else ():
@@ -141,10 +146,13 @@ class CountTasks(Query[list[TaskCount]]):
         statuses = [Status(status).value for status in self.statuses or Status]
         select = "SELECT status, kind, count(*) FROM swarmboard.task_rows WHERE board = $1 AND"
         sql = f"{select} status = ANY($2) AND {LISTED} GROUP BY status, kind"
-        if Status.RUNNING in statuses:
-            sql += f" UNION ALL {select} {_RUNNING} GROUP BY status, kind"
-        rows = sorted(reader.timely_rows(sql, statuses))
-        return [TaskCount(Status(status), kind, count) for status, kind, count in rows]
+        for status, unlisted in ((Status.RUNNING, _RUNNING), (Status.PENDING, IN_LINE)):
+            if status in statuses:
+                sql += f" UNION ALL {select} {unlisted} GROUP BY status, kind"
+        counts = Counter[tuple[str, str]]()
+        for name, kind, count in reader.timely_rows(sql, statuses):
+            counts[name, kind] += count
+        return [TaskCount(Status(name), kind, n) for (name, kind), n in sorted(counts.items())]
 
 
 class Attempts(Query[list[Attempt]]):
@@ -217,7 +225,7 @@ class HasWork(_OfKinds):
         select = "SELECT 1 AS found FROM swarmboard.task_rows WHERE board = $1 AND"
         sql = f"""
             SELECT 1 FROM {kinds} WHERE coalesce(
-                ({select} kind = given_kind AND {_READY} ORDER BY priority DESC, position LIMIT 1),
+                ({select} kind = given_kind AND {READY} ORDER BY priority DESC, position LIMIT 1),
                 ({select} {_TIMED} AND kind || '' = given_kind AND status || '' <> 'WAITING'
                     ORDER BY expires LIMIT 1)
             ) = 1 LIMIT 1
@@ -230,7 +238,7 @@ class NextKind(_OfKinds):
 
     def run(self, reader: Reader) -> str | None:
         sql = f"""SELECT -priority, position, kind FROM swarmboard.task_rows
-            WHERE board = $1 AND kind = $2 AND {_READY} ORDER BY priority DESC, position LIMIT 1"""
+            WHERE board = $1 AND kind = $2 AND {READY} ORDER BY priority DESC, position LIMIT 1"""
         firsts = [row for kind in self.kinds for row in reader.timely_rows(sql, kind)]
         return min(firsts)[2] if firsts else None
 

@@ -10,6 +10,7 @@ from swarmboard.engine.reader import Query, Reader
 from swarmboard.model.results import FINISHED, Status, TaskCount
 from swarmboard.model.values import decode
 from swarmboard.server.hosting import MOST_BOARDS
+from swarmboard.store.tables import BY_TASK
 
 WAITING, PENDING, RUNNING, COMPLETED, FAILED, CANCELLED = Status
 _RESTING = {WAITING, PENDING}
@@ -49,10 +50,10 @@ SELECT type, task, CASE WHEN type = 'task.handed_off' THEN value END,
     ) END
 FROM swarmboard.log AS event WHERE board = $1 AND revision > $2 ORDER BY revision, seq LIMIT $3
 """
-_LAST_MOVE = """(revision, seq) = (
+_LAST_MOVE = f"""(revision, seq) = (
     SELECT revision, seq FROM swarmboard.log
     WHERE board = $1 AND task >= given_key AND (task, revision) <= (given_key, $3)
-        AND type LIKE 'task.%'
+        AND {BY_TASK} AND type LIKE 'task.%'
     ORDER BY task DESC, revision DESC, seq DESC LIMIT 1
 )"""
 

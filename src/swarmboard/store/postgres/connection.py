@@ -17,6 +17,9 @@ from swarmboard.store.base import Rows
 from swarmboard.store.postgres.routines import PLANNER
 
 _PREPARED_LIMIT = 200
+_BINARY = pq.Format.BINARY
+# A connection that answered this recently is not idle: if it is lost, it was lost in use.
+_IN_USE_SECONDS = 0.001
 _FAILED = (pq.ExecStatus.FATAL_ERROR, pq.ExecStatus.BAD_RESPONSE)
 _DEFAULTS = {
     "fallback_application_name": "swarmboard",
@@ -40,7 +43,7 @@ class Connection:
     def __init__(self, settings: dict[str, Any], timeout: float) -> None:
         #: How long the server may be silent.
         self.timeout = timeout
-        self.opened = time.monotonic()
+        self.opened = self._answered = time.monotonic()
         options: dict[str, Any] = {
             "connect_timeout": max(2, round(timeout)),
             **_DEFAULTS,
@@ -70,17 +73,11 @@ class Connection:
             raise
 
     def query(self, sql: str, params: Sequence[bytes | None]) -> Rows:
-        name = self._prepared.get(sql)
-        if name is None and not self.is_pooled and len(self._prepared) < _PREPARED_LIMIT:
-            name = b"swarmboard_%d" % len(self._prepared)
-            self._pq.send_prepare(name, sql.encode())
-            self._results()
-            self._prepared[sql] = name
-        if name is None:
-            self._pq.send_query_params(sql.encode(), params, result_format=pq.Format.BINARY)
-        else:
-            self._pq.send_query_prepared(name, params, result_format=pq.Format.BINARY)
-        return self._rows(self._results()[0])
+        return self._rows(self._execute(sql, params))
+
+    def text(self, sql: str, params: Sequence[bytes | None]) -> bytes | None:
+        """The one value that a statement gives, undecoded."""
+        return self._execute(sql, params).get_value(0, 0)
 
     def script(self, sql: str) -> list[Rows]:
         """Run statements as one message, and so as one transaction."""
@@ -89,7 +86,7 @@ class Connection:
 
     def stream(self, sql: str) -> Generator[tuple[Any, ...], None, None]:
         """Rows one by one, however many and large they are."""
-        self._pq.send_query_params(sql.encode(), [], result_format=pq.Format.BINARY)
+        self._pq.send_query_params(sql.encode(), [], result_format=_BINARY)
         self._pq.set_single_row_mode()
         self._send()
         is_first = True
@@ -118,7 +115,8 @@ class Connection:
     @property
     def was_dropped(self) -> bool:
         """An idle connection has something to read only if the server has ended it."""
-        return bool(self._selector.select(0))
+        is_idle = time.monotonic() > self._answered + _IN_USE_SECONDS
+        return is_idle and bool(self._selector.select(0))
 
     def close(self) -> None:
         self._psycopg.close()
@@ -128,9 +126,23 @@ class Connection:
         if self._pid == os.getpid():
             self.close()
 
+    def _execute(self, sql: str, params: Sequence[bytes | None]) -> PGresult:
+        name = self._prepared.get(sql)
+        if name is None and not self.is_pooled and len(self._prepared) < _PREPARED_LIMIT:
+            name = b"swarmboard_%d" % len(self._prepared)
+            self._pq.send_prepare(name, sql.encode())
+            self._results()
+            self._prepared[sql] = name
+        if name is None:
+            self._pq.send_query_params(sql.encode(), params, result_format=_BINARY)
+        else:
+            self._pq.send_query_prepared(name, params, result_format=_BINARY)
+        return self._results()[0]
+
     def _results(self) -> list[PGresult]:
         self._send()
         results = list(iter(self._next_result, None))
+        self._answered = time.monotonic()
         for result in results:
             if result.status in _FAILED:
                 raise psycopg.errors.error_from_result(result)
@@ -175,9 +187,9 @@ def parameter(value: Any) -> bytes | None:
     return array(value) if type(value) is list else str(value).encode()
 
 
-def table(rows: Sequence[Sequence[Any]]) -> bytes | None:
+def table(rows: Sequence[Sequence[Any]]) -> bytes:
     """Rows as the literal of an array of arrays."""
-    return b"".join((b"{", _literals(rows), b"}")) if rows else None
+    return b"".join((b"{", _literals(rows), b"}"))
 
 
 def array(values: Sequence[Any]) -> bytes:

@@ -25,6 +25,7 @@ CREATE TABLE swarmboard.boards (
     work bigint NOT NULL DEFAULT 0,
     releases bigint NOT NULL DEFAULT 0,
     positions bigint NOT NULL DEFAULT 0,
+    reopened bigint NOT NULL DEFAULT 0,
     manual_clock integer NOT NULL DEFAULT 0
 ) WITH (fillfactor = 20);
 CREATE TABLE swarmboard.receipts (
@@ -34,7 +35,7 @@ CREATE TABLE swarmboard.receipts (
     state text NOT NULL,
     base bigint NOT NULL,
     time bigint NOT NULL,
-    takes bigint[] NOT NULL,
+    takes bigint[],
     PRIMARY KEY (board, writer)
 ) WITH (fillfactor = 50);
 CREATE TABLE swarmboard.records (
@@ -59,6 +60,8 @@ CREATE TABLE swarmboard.task_rows (
     expires bigint,
     created bigint NOT NULL,
     updated bigint NOT NULL,
+    posted bigint,
+    posted_seq integer,
     id text COLLATE "C" NOT NULL,
     kind text COLLATE "C" NOT NULL,
     status text COLLATE "C" NOT NULL,
@@ -67,7 +70,8 @@ CREATE TABLE swarmboard.task_rows (
     detail text NOT NULL,
     context text NOT NULL,
     result text,
-    PRIMARY KEY (board, id)
+    -- Room for the entries that a claim and a completion add.
+    PRIMARY KEY (board, id) WITH (fillfactor = 50)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,
     vacuum_index_cleanup = on);
 CREATE TABLE swarmboard.log (
@@ -81,6 +85,8 @@ CREATE TABLE swarmboard.log (
     agent text COLLATE "C" NOT NULL,
     reason text,
     reads text,
+    follows integer,
+    in_run integer,
     value text,
     PRIMARY KEY (board, revision, seq)
 );

@@ -8,21 +8,24 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from swarmboard.model.batch import Applied, Batch, Head
+from swarmboard.model.batch import Applied, Batch, Head, Take
 from swarmboard.model.errors import (
     Denied,
     Error,
     Invalid,
     NotFound,
-    OutcomeUnknown,
     Rewound,
     Unavailable,
+    in_doubt,
+    will_pass,
 )
 from swarmboard.model.values import decode
 from swarmboard.store import base
@@ -32,10 +35,12 @@ from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
 from swarmboard.store.postgres import migrations
+from swarmboard.store.postgres.bookmarks import Bookmarks
 from swarmboard.store.postgres.connection import Connection, Silence, array, parameter, table
 from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
-from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
+from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER, PROCEDURES
+from swarmboard.store.postgres.statements import SEPARATOR, STATEMENTS
 
 T = TypeVar("T")
 
@@ -47,10 +52,10 @@ _PASSING = ("08", "25", "40", "53", "55", "57", "58")
 # What a flush cannot meet: bad data, read-only, rollback, rights, a full table, limits, a lock.
 _BEFORE_COMMIT = ("22", "23", "25", "40", "42", "53100", "54", "55P03")
 _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
-_TABLE = re.compile(r"swarmboard\.(boards|receipts|records|task_rows|log)\b")
 _Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
 _decode_reply = msgspec.json.Decoder(tuple[Any, list[int], int, int, list[list[_Picked]]]).decode
-_APPLY = f"CALL swarmboard.apply({', '.join(f'${n}' for n in range(1, 22))}, NULL)"
+_NUMBERS = b"%d " * 13
+_agent_of = itemgetter(5)
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
     releases), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
@@ -93,6 +98,7 @@ class PostgresStore(Store, ForkAware):
         self._reply_timeout = max(timeout / 3, min(timeout, 1))
         self._last_silence = -math.inf
         self._fence = Fence()
+        self._bookmarks = Bookmarks()
         self._abandoned: list[Pool[Connection]] = []
         self._start()
         ForkAware.__init__(self)
@@ -138,42 +144,31 @@ class PostgresStore(Store, ForkAware):
     def apply(self, board: int, batch: Batch) -> Applied:
         self._serial += 1
         durable = self._fence.durable(board)
-        numbers = (board, self._writer, self._serial, 0, durable, batch.oldest, batch.horizon)
-        takes = [
-            (array(t.kinds).decode(), t.limit, t.lease, t.agent, *(t.receipt or (None,) * 3))
-            for t in batch.takes
-        ]
-        tables: list[Rows] = [batch.guards, batch.ranges, batch.records, batch.erased, batch.posted]
-        params = [
-            *map(parameter, (*numbers, batch.revisions, batch.positions, batch.soonest)),
-            b"%d" % batch.topics,
-            *map(table, (*tables, batch.updated, batch.runs, batch.members, batch.events, takes)),
-        ]
-        in_doubt = False
+        call, params = self._call(board, batch, durable)
+        is_in_doubt = False
 
         def send(connection: Connection) -> Any:
-            nonlocal in_doubt
-            was_in_doubt, in_doubt = in_doubt, True
+            nonlocal is_in_doubt
+            was_in_doubt, is_in_doubt = is_in_doubt, True
             params[3] = b"%d" % was_in_doubt
             try:
-                return connection.query(_APPLY, params)[0][0]
+                return connection.text(call, params)
             except psycopg.errors.UniqueViolation:
-                return ""  # a task's id exists already
+                return b""
             except psycopg.Error as error:
-                in_doubt = was_in_doubt or not _was_rolled_back(error)
+                is_in_doubt = was_in_doubt or not _was_rolled_back(error)
                 raise
 
         try:
             reply = self._retrying(send, self._timeout)
         except Error as error:
             # Whatever stopped the last try, such as a refused login, says nothing of the first.
-            if in_doubt and (batch.writes or batch.takes) and not isinstance(error, Rewound):
-                reason = str(error).removesuffix(" Nothing was written.")
-                raise OutcomeUnknown(f"{reason} The commit may or may not have landed.") from None
+            if is_in_doubt and (batch.topics or batch.takes) and not isinstance(error, Rewound):
+                raise in_doubt(error, "The commit may or may not have landed.") from None
             raise
         if reply is None:
             raise base.board_dropped()
-        if not reply:
+        if not reply:  # a task has changed, or its id exists already
             return Applied("stale", self.read(board, "", ())[0])
         state, counters, first, when, taken = _decode_reply(reply)
         head = Head(*counters)
@@ -181,8 +176,12 @@ class PostgresStore(Store, ForkAware):
             head = self.read(board, "", ())[0]  # raises if the board has lost commits
         if state == "done":
             self._fence.note_durable(board, head)
-        claims = zip(batch.takes, taken, strict=False)
-        return Applied(state, head, first, when, [take.picked(rows, when) for take, rows in claims])
+        applied = Applied(state, head, first, when, [])
+        for take, rows in zip(batch.takes, taken, strict=False):
+            applied.taken.append(picked := take.picked(rows, when))
+            if params[3] == b"0":  # a receipt leaves out the tasks behind gates
+                self._bookmarks.move(board, take, picked, head)
+        return applied
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(connection: Connection) -> list[Rows]:
@@ -222,6 +221,27 @@ class PostgresStore(Store, ForkAware):
     def after_fork_in_child(self) -> None:
         self._abandoned.append(self._pool)
         self._start()
+
+    def _call(self, board: int, batch: Batch, durable: int) -> tuple[str, list[bytes | None]]:
+        parts = {name: table(rows) for name in STATEMENTS if (rows := getattr(batch, name))}
+        if batch.runs:
+            parts["members"] = SEPARATOR.join(chain.from_iterable(batch.members)).encode()
+        if batch.reopens:
+            self._bookmarks.forget()
+        if batch.takes:
+            parts["takes"] = table([self._take_row(board, take) for take in batch.takes])
+        has_one_agent = not batch.runs and len(set(map(_agent_of, batch.events))) == 1
+        numbers = (
+            board, self._writer, self._serial, False, durable, batch.oldest, batch.horizon,
+            batch.revisions, batch.positions, batch.topics, batch.reopens, batch.soonest,
+            has_one_agent,
+        )  # fmt: skip
+        call, names = _call_for(tuple(parts))
+        return call, [*(_NUMBERS % numbers).split(), *map(parts.get, names)]
+
+    def _take_row(self, board: int, take: Take) -> tuple[Any, ...]:
+        kinds, receipt = array(take.kinds).decode(), take.receipt or (None,) * 3
+        return kinds, take.limit, take.lease, take.agent, *receipt, *self._bookmarks.of(board, take)
 
     def _start(self) -> None:
         self._pool = Pool(self._connect, _CONNECTIONS)
@@ -285,7 +305,7 @@ class PostgresStore(Store, ForkAware):
                         was_silent, self._last_silence = True, time.monotonic()
                     failure = self._explained(error)
             left = deadline - time.monotonic()
-            if left <= 0 or not isinstance(failure, Unavailable) or failure.permanent:
+            if left <= 0 or not will_pass(failure):
                 raise failure
             time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1)))
             pause = min(pause * 2, 0.5)
@@ -318,6 +338,15 @@ class PostgresStore(Store, ForkAware):
 def _is_well_formed(url: str) -> bool:
     address, _, rest = url.removeprefix("postgresql://").partition("/")
     return address.count("@") <= 1 and "@" not in rest.partition("?")[0]
+
+
+@lru_cache(maxsize=512)
+def _call_for(parts: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """The call of the procedure for a batch with these parts, and the parts that it takes."""
+    name = next((name for name, taken in PROCEDURES.items() if taken == parts), "apply")
+    count = _NUMBERS.count(b"%") + len(PROCEDURES[name])
+    places = ", ".join(f"${number}" for number in range(1, count + 1))
+    return f"CALL swarmboard.{name}({places}, NULL)", PROCEDURES[name]
 
 
 @lru_cache(maxsize=512)

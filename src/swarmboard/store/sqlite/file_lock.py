@@ -16,7 +16,7 @@ if sys.platform != "win32":
 
 
 class FileLock:
-    """For one thread at a time. If `acquire` fails in any way, close this and make another."""
+    """For one thread at a time. If `acquire` raises or times out, close this and make another."""
 
     # What `__del__` finds if Ctrl-C cuts `__init__` short.
     _files: Sequence[int] = ()
@@ -34,6 +34,9 @@ class FileLock:
         try:
             _take(self._files[0], self._files[1], fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            if not timeout:
+                fcntl.flock(self._files[0], fcntl.LOCK_UN)
+                return False
             # `flock` has no timeout, so a thread does the waiting.
             self._waiter = self._waiter or _Waiter(self._files)
             return self._waiter.acquire(timeout)

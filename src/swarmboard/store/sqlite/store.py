@@ -27,6 +27,7 @@ from swarmboard.store.sqlite.file_lock import FileLock
 from swarmboard.store.sqlite.identity import Identity, remove_leftovers
 from swarmboard.store.sqlite.mounts import network_file_system
 from swarmboard.store.sqlite.snapshot import Snapshot
+from swarmboard.store.sqlite.wal_room import CHECKPOINT_PAGES, PAGE_BYTES, WalRoom
 
 T = TypeVar("T")
 
@@ -34,8 +35,8 @@ MEMORY = ":memory:"
 _READERS = 8
 # `secure_delete` zeroes old values as they go, so that a purge leaves none in free pages.
 # A commit touches a page of each index, so small pages make it quicker. Old files keep their size.
-_SETTINGS = """
-PRAGMA page_size = 2048; PRAGMA wal_autocheckpoint = 2000;
+_SETTINGS = f"""
+PRAGMA page_size = {PAGE_BYTES}; PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES};
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864;
 """
@@ -53,10 +54,12 @@ class SqliteStore(Store, ForkAware):
     def __init__(self, location: str, *, create: bool, timeout: float) -> None:
         self.is_private = self._in_memory = location == MEMORY
         self._timeout = timeout
+        self._busy_timeout = round(min(timeout, 86_400) * 1000)
         #: Set once the file is known to be a board's.
         self._identity: Identity | None = None
+        self._wal_room: WalRoom | None = None
         self._file_lock: FileLock | None = None
-        self._holds_file_lock = False
+        self._holds_file_lock = self._is_hurried = False
         self._writing = threading.RLock()
         self._writer = Slot(self._connect)
         self._poller = Slot(self._connect)
@@ -88,7 +91,7 @@ class SqliteStore(Store, ForkAware):
         board = self._reading(self._readers.pick(), find)
         if board is None and not create:
             raise base.no_such_board(name)
-        return int(board or self._transact(add))
+        return int(board or self.exclusively(self._commit, add))
 
     def find_board(self, condition: str) -> str | None:
         sql = f"SELECT name FROM swarmboard_boards WHERE {condition} LIMIT 1"
@@ -114,10 +117,11 @@ class SqliteStore(Store, ForkAware):
 
     def apply(self, board: int, batch: Batch) -> Applied:
         try:
-            return self._transact(lambda cursor: apply(cursor, board, batch))
+            applied: Applied = self.exclusively(self._commit, apply, board, batch)
         except apsw.ConstraintError:
-            # A task's id exists already.
+            # A task has changed, or its id exists already.
             return Applied("stale", self.read(board, "", ())[0])
+        return applied
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(cursor: apsw.Cursor) -> list[Rows]:
@@ -128,7 +132,7 @@ class SqliteStore(Store, ForkAware):
                 for sql, params in statements
             ]
 
-        return self._transact(run_all)
+        return self.exclusively(self._commit, run_all)
 
     def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
         def connect_again(cursor: apsw.Cursor) -> Snapshot:
@@ -155,16 +159,17 @@ class SqliteStore(Store, ForkAware):
                     "Purge again when it has ended."
                 )
             time.sleep(0.02)
+        if self._wal_room is not None:
+            self._wal_room.restart()
 
     def _empty_wal(self) -> bool:
         def checkpoint(cursor: apsw.Cursor) -> bool:
             # Writers wait while this waits for readers, so it gives up soon.
-            patience = cursor.connection.pragma("busy_timeout")
             try:
                 cursor.connection.set_busy_timeout(10)
                 return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
             finally:
-                cursor.connection.set_busy_timeout(patience)
+                cursor.connection.set_busy_timeout(self._busy_timeout)
 
         return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
@@ -179,24 +184,39 @@ class SqliteStore(Store, ForkAware):
                 file_version, changes = found, self.read(board, "", ())[0].changes
             return changes
 
-        return Poller(probe, fastest=0.0005, slowest=0.02)
+        return Poller(probe, fastest=0.0002, slowest=0.02)
 
-    def exclusively(self, work: Callable[[], T]) -> T:
+    def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
         # Not a context manager, as Ctrl-C can skip an `__exit__` that is written in Python.
         with self._writing:
             if self._holds_file_lock:
-                return work()
+                return work(*arguments)
             try:
                 try:
                     self._lock_file()
                     self._holds_file_lock = True
-                    return work()
+                    return work(*arguments)
                 finally:
                     self._holds_file_lock = False
                     self._unlock_file()
             except BaseException:
                 self._unlock_file()  # Ctrl-C may have struck in the first try
                 raise
+
+    def without_waiting(self, work: Callable[[], T]) -> T:
+        try:
+            if not self._writing.acquire(blocking=False):
+                raise base.busy()
+            try:
+                self._is_hurried = True
+                return self.exclusively(work)
+            finally:
+                self._is_hurried = False
+        finally:
+            try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
+                self._writing.release()
+            except RuntimeError:
+                pass  # another thread holds it
 
     def close(self) -> None:
         with self._writing:
@@ -235,7 +255,7 @@ class SqliteStore(Store, ForkAware):
         flags = apsw.SQLITE_OPEN_READWRITE | (0 if self._identity else apsw.SQLITE_OPEN_CREATE)
         connection = apsw.Connection(self.path, flags=flags, statementcachesize=300)
         try:
-            connection.set_busy_timeout(round(min(self._timeout, 86_400) * 1000))
+            connection.set_busy_timeout(self._busy_timeout)
             # A plan then never depends on the parameters, and is not made again when they change.
             connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
             connection.execute(_SETTINGS).fetchall()
@@ -266,9 +286,9 @@ class SqliteStore(Store, ForkAware):
         if not is_wal:
             self.exclusively(self._switch_to_wal)
         if version < len(migrations.MIGRATIONS):
-            self._transact(lambda cursor: migrations.migrate(cursor.connection))
+            self.exclusively(self._commit, lambda cursor: migrations.migrate(cursor.connection))
         if not self._in_memory:
-            self._identity = Identity(self.path)
+            self._identity, self._wal_room = Identity(self.path), WalRoom(self.path)
 
     def _create(self) -> None:
         if not Path(self.path).exists():
@@ -298,20 +318,20 @@ class SqliteStore(Store, ForkAware):
             except (apsw.Error, OSError) as error:
                 raise self._explained(error) from None
 
-    def _transact(self, write: Callable[[apsw.Cursor], T]) -> T:
-        return self.exclusively(lambda: self._commit(write))
-
-    def _commit(self, write: Callable[[apsw.Cursor], T]) -> T:
+    def _commit(self, write: Callable[..., T], *arguments: Any) -> T:
         with self._writer.lock:
             committing = False
             try:
                 if self._identity is not None:
                     self._identity.check_with_log()
-                connection = self._writer.open()
+                connection = self._writer.connection or self._writer.open()
                 cursor = connection.cursor()
                 try:
+                    connection.set_busy_timeout(0 if self._is_hurried else self._busy_timeout)
                     cursor.execute("BEGIN IMMEDIATE")
-                    result = write(cursor)
+                    result = write(cursor, *arguments)
+                    if self._wal_room is not None:
+                        self._wal_room.make()
                     committing = True
                     cursor.execute("COMMIT")
                 finally:
@@ -336,7 +356,9 @@ class SqliteStore(Store, ForkAware):
             return
         try:
             self._file_lock = self._file_lock or FileLock(self.path)
-            if not self._file_lock.acquire(self._timeout):
+            if self._file_lock.acquire(0 if self._is_hurried else self._timeout):
+                return
+            if not self._is_hurried:
                 raise Unavailable(
                     f"Another process has been writing to {self.path!r} for {self._timeout:g} s. "
                     "It may be frozen. Nothing was written."
@@ -346,6 +368,7 @@ class SqliteStore(Store, ForkAware):
             if isinstance(error, OSError):
                 raise self._explained(error) from None
             raise
+        raise base.busy()
 
     def _unlock_file(self) -> None:
         if self._file_lock is not None:

@@ -1,0 +1,112 @@
+"""An event loop makes a small SQLite commit itself, and never one that may keep it waiting."""
+
+import asyncio
+import math
+import threading
+from contextlib import closing
+
+import apsw
+import pytest
+
+import swarmboard
+from swarmboard.engine import committer
+from swarmboard.store.sqlite import store as sqlite_store
+from tests.store.test_sqlite_files import freeze_in_a_commit
+from tests.support.processes import Child
+from tests.support.waiting import await_until
+
+
+@pytest.fixture
+def on_loop(monkeypatch):
+    """For each batch that was applied, whether that was on this thread. The disk counts as fast."""
+    found, apply, here = [], sqlite_store.apply, threading.current_thread()
+
+    def noting(*arguments):
+        applied = apply(*arguments)
+        found.append(threading.current_thread() is here)
+        return applied
+
+    monkeypatch.setattr(sqlite_store, "apply", noting)
+    monkeypatch.setattr(committer, "_QUICK_SECONDS", math.inf)
+    return found
+
+
+@pytest.fixture
+async def board(sqlite_url, on_loop):
+    async with await swarmboard.connect_async(sqlite_url) as board:
+        await board.put("first", 1, version=0)
+        assert on_loop.pop() is False, "Nothing is known of the disk yet"
+        yield board
+
+
+async def test_callers_that_are_ready_together_share_one_commit_on_the_loop(board, on_loop):
+    lengths = await asyncio.gather(*(board.append("stream", [number]) for number in range(20)))
+    assert lengths == list(range(1, 21))
+    assert on_loop == [True]
+
+
+async def test_a_slow_disk_is_left_to_the_thread_until_it_is_fast_again(
+    board, on_loop, monkeypatch
+):
+    for seconds in (-1, math.inf):
+        monkeypatch.setattr(committer, "_QUICK_SECONDS", seconds)
+        for _ in range(3):
+            await board.append("stream", [1])
+    assert on_loop == [True, True, False, False, True, True]
+
+
+async def test_large_work_is_left_to_the_thread(board, on_loop):
+    root = await board.post("job")
+    await board.post_many("next", range(3), depends_on=[root.id])
+    on_loop.clear()
+    await board.put("large", "x" * 200_000, version=0)
+    await board.cancel(root.id)  # loads a range: its dependents
+    assert on_loop == [False, False]
+    assert len(await board.tasks(status="FAILED")) == 3
+
+
+async def check_loop_runs_until(let_go, board):
+    append = asyncio.ensure_future(board.append("stream", ["waited"]))
+    await await_until(board._backend._writer._committing.locked)
+    assert not append.done()
+    let_go()
+    assert await append == 1
+
+
+async def test_the_loop_runs_while_another_process_is_frozen_in_a_commit(board, sqlite_url):
+    with Child(freeze_in_a_commit, sqlite_url) as child:
+        child.receive()
+        await check_loop_runs_until(child.kill, board)
+
+
+async def test_the_loop_runs_while_another_program_holds_sqlites_own_lock(board, sqlite_url):
+    with closing(apsw.Connection(sqlite_url)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        await check_loop_runs_until(lambda: other.execute("COMMIT"), board)
+
+
+async def test_the_loop_runs_while_another_thread_does_upkeep(board):
+    began, may_end = threading.Event(), threading.Event()
+    upkeep = asyncio.ensure_future(
+        asyncio.to_thread(board._backend.store.exclusively, lambda: began.set() or may_end.wait())
+    )
+    await await_until(began.is_set)
+    await check_loop_runs_until(may_end.set, board)
+    await upkeep
+
+
+@pytest.mark.usefixtures("on_loop")
+def test_ctrl_c_in_a_loops_commit_leaves_no_caller_waiting(sqlite_url, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    with swarmboard.connect(sqlite_url) as board, closing(asyncio.new_event_loop()) as loop:
+        board.put("first", 1, version=0)
+        append = loop.create_task(board.aio().append("stream", [1]))
+        with monkeypatch.context() as patch:
+            patch.setattr(sqlite_store, "apply", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                loop.run_until_complete(append)
+        with pytest.raises(swarmboard.OutcomeUnknown, match="interrupted"):
+            loop.run_until_complete(append)
+        assert board.append("stream", [2]) == 1
