@@ -153,6 +153,29 @@ async def test_a_cancelled_claim_leaves_no_task_held(aboard):
     await await_until(all_free)
 
 
+@pytest.mark.parametrize("raises", [False, True])
+async def test_a_block_that_is_cancelled_as_it_ends_leaves_nothing_held(aboard, raises):
+    async def use(holding):
+        async with await holding:
+            asyncio.current_task().cancel()
+            if raises:
+                raise ValueError
+
+    task = await aboard.post("job")
+    for holding in (aboard.lock("path", lease=3600), aboard.claim(lease=3600)):
+        held = await holding
+        with aboard._backend._writer._committing:  # so the ending is unsent when its caller goes
+            user = asyncio.ensure_future(use(asyncio.sleep(0, held)))
+            await await_until(
+                lambda: any(j.abandoned for j in list(aboard._backend._writer._queue))
+            )
+        with pytest.raises(asyncio.CancelledError):
+            await user
+    await aboard.put("after", 1, version=0)
+    assert await aboard.locks() == []
+    assert (await aboard.task(task.id)).status == "PENDING"
+
+
 async def test_a_cancelled_call_spoils_no_neighbour(aboard):
     puts = [asyncio.create_task(aboard.put(f"key/{n}", n, version=0)) for n in range(20)]
     await asyncio.sleep(0)

@@ -47,7 +47,12 @@ def editor(step: Step) -> str:
 @swarm.task("bind")
 async def binder(step: AsyncStep) -> str:
     chapters = [task.result for task in step.dependencies]
-    cover = await step.ask("Which cover?", details=chapters, schema=Literal["hard", "soft"])
+    cover = await step.ask(
+        "Which cover?", details=chapters, schema=Literal["hard", "soft", "gilded"]
+    )
+    if cover == "gilded":
+        assert_type(await step.ask("At that price?"), bool)
+        assert_type(await step.ask("Which gold?", schema=str), str)
     await step.effect("print", lambda key: f"order {key}")
     step.put("book", chapters)
     return str(cover)

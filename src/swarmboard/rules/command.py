@@ -91,5 +91,12 @@ class Command(Operation[R]):
         return ()
 
     def undo_unsent(self) -> "Iterable[Command[Any]]":
-        """The same for a follow-up that will not run: what was won before it."""
+        """The same if this will not run: what was won before it."""
         return ()
+
+
+class GivingBack(Command[R]):
+    """Lets go of something that others may wait for, so it is sent even if its caller has gone."""
+
+    def undo_unsent(self) -> "Iterable[Command[Any]]":
+        return (self,)

@@ -14,7 +14,7 @@ from swarmboard.model.errors import Invalid, Locked, NotFound
 from swarmboard.model.paths import check_path, check_paths
 from swarmboard.model.rows import Record, Space, after
 from swarmboard.rules import holds, lifecycle, parking, tickets
-from swarmboard.rules.command import Caller, Command, Landed
+from swarmboard.rules.command import Caller, Command, GivingBack, Landed
 from swarmboard.rules.draft import Draft
 
 
@@ -125,7 +125,7 @@ def _is_next(draft: Draft, ticket: Record) -> bool:
     return not any(holds.tickets_before(waiting, "lock", wanted, holds.place_of(ticket)))
 
 
-class Unlock(Command[bool]):
+class Unlock(GivingBack[bool]):
     """Release a lock by its token. Gives whether it was still held."""
 
     token: int

@@ -12,7 +12,7 @@ from swarmboard.model.results import Status
 from swarmboard.model.rows import PLAIN, Space, TaskRow
 from swarmboard.model.values import ABSENT, NULL, decode, encode, text_of
 from swarmboard.rules import holds, lifecycle, parking
-from swarmboard.rules.command import Command
+from swarmboard.rules.command import Command, GivingBack
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.posting import origin_of
 from swarmboard.rules.transactions import Changes, check_changes, write_changes
@@ -135,7 +135,7 @@ class Handoff(_Commit, kw_only=True):
         )
 
 
-class Fail(Command[Status]):
+class Fail(GivingBack[Status]):
     """End a step in failure, and give the task's status: PENDING if it will be tried again."""
 
     error: str
@@ -153,7 +153,7 @@ class Fail(Command[Status]):
         return lifecycle.fail_attempt(draft, task, report, retry=self.retry).status
 
 
-class Release(Command[None]):
+class Release(GivingBack[None]):
     """Give a task back without using an attempt."""
 
     delay: float = 0
@@ -171,7 +171,7 @@ class Release(Command[None]):
         )
 
 
-class SetBack(Command[None]):
+class SetBack(GivingBack[None]):
     """End a step that met a conflict or a lock on these paths before its commit."""
 
     paths: list[str]

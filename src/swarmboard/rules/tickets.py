@@ -13,7 +13,7 @@ from swarmboard.model.paths import check_paths
 from swarmboard.model.rows import NEXT, Record, Space, after
 from swarmboard.model.values import dumps
 from swarmboard.rules import holds
-from swarmboard.rules.command import Command
+from swarmboard.rules.command import Command, GivingBack
 from swarmboard.rules.draft import Draft
 
 #: How long a dead waiter holds the others up.
@@ -64,7 +64,7 @@ class Queue(Command[None]):
         return [Leave(self.by, self.ticket)]
 
 
-class Leave(Command[None]):
+class Leave(GivingBack[None]):
     """Give a ticket back."""
 
     ticket: str

@@ -4,7 +4,7 @@ from swarmboard.model.checks import check_name, check_seconds
 from swarmboard.model.results import Worker, as_datetime
 from swarmboard.model.rows import Record, Space, after
 from swarmboard.model.values import dumps
-from swarmboard.rules.command import Command
+from swarmboard.rules.command import Command, GivingBack
 from swarmboard.rules.draft import Draft
 
 
@@ -30,7 +30,7 @@ class Enlist(Command[None]):
         draft.put_quietly(Space.WORKER, self.id, value, after(self.lease))
 
 
-class Delist(Command[None]):
+class Delist(GivingBack[None]):
     """Take a worker off the list."""
 
     id: str

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from msgspec.structs import replace
 
@@ -31,6 +31,8 @@ from swarmboard.rules.transactions import Reads, Verify
 if TYPE_CHECKING:
     from swarmboard.client.aio.board import AsyncBoard
 
+T = TypeVar("T")
+
 
 class AsyncStep(StepState, AsyncTransaction):
     """A claimed task, and a transaction that commits together with the task's end.
@@ -53,8 +55,8 @@ class AsyncStep(StepState, AsyncTransaction):
         try:
             if error is None:
                 await self.complete()
-        except (Error, TimeoutError) as refusal:
-            error = refusal
+        except BaseException as failure:  # a cancellation too, which may have dropped the commit
+            error = failure
             raise
         finally:
             if error is not None and self._ended is None:
@@ -151,6 +153,26 @@ class AsyncStep(StepState, AsyncTransaction):
             done = Remember(self._bare(), "effect", name, value, claim=self._claimed.claim)
             await self._backend.async_call(done)
         return decode(value)
+
+    @overload
+    async def ask(
+        self, question: str, *, details: Any = None, timeout: Duration | None = None
+    ) -> bool: ...
+
+    @overload
+    async def ask(
+        self,
+        question: str,
+        *,
+        details: Any = None,
+        schema: type[T],
+        timeout: Duration | None = None,
+    ) -> T: ...
+
+    @overload
+    async def ask(
+        self, question: str, *, details: Any = None, schema: Any, timeout: Duration | None = None
+    ) -> Any: ...
 
     async def ask(
         self,

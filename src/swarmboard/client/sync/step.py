@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from msgspec.structs import replace
 
@@ -32,6 +32,8 @@ from swarmboard.rules.transactions import Reads, Verify
 if TYPE_CHECKING:
     from swarmboard.client.sync.board import Board
 
+T = TypeVar("T")
+
 
 class Step(StepState, Transaction):
     """A claimed task, and a transaction that commits together with the task's end.
@@ -54,8 +56,8 @@ class Step(StepState, Transaction):
         try:
             if error is None:
                 self.complete()
-        except (Error, TimeoutError) as refusal:
-            error = refusal
+        except BaseException as failure:  # a cancellation too, which may have dropped the commit
+            error = failure
             raise
         finally:
             if error is not None and self._ended is None:
@@ -150,6 +152,26 @@ class Step(StepState, Transaction):
             done = Remember(self._bare(), "effect", name, value, claim=self._claimed.claim)
             self._backend.call(done)
         return decode(value)
+
+    @overload
+    def ask(
+        self, question: str, *, details: Any = None, timeout: Duration | None = None
+    ) -> bool: ...
+
+    @overload
+    def ask(
+        self,
+        question: str,
+        *,
+        details: Any = None,
+        schema: type[T],
+        timeout: Duration | None = None,
+    ) -> T: ...
+
+    @overload
+    def ask(
+        self, question: str, *, details: Any = None, schema: Any, timeout: Duration | None = None
+    ) -> Any: ...
 
     def ask(
         self,
