@@ -14,6 +14,8 @@ def test_entries_are_written_by_version_and_read_back(shell):
     assert (entry["value"], entry["version"], entry["agent"]) == ({"a": 1, "b": 2}, 2, "coder")
     shell("delete", "plan", "--version", 3)
     assert "no entry 'plan'" in shell("get", "plan", code=4)
+    shell("append", "plan", 1)
+    assert "stream of that name: use `read`" in shell("get", "plan", code=4)
 
 
 def test_a_conflict_exits_with_3_and_says_who_was_first(shell):

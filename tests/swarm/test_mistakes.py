@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import time
 
 import pydantic
@@ -53,6 +54,15 @@ def test_a_question_that_was_not_awaited_is_no_approval(board):
 
     assert "`ask` was not awaited" in run_once(board, worker).error
     assert deployed == []
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_using_the_result_of_a_call_that_was_not_awaited_names_the_call(board):
+    async def worker(step):
+        return step.get("plan").value
+
+    assert "`get` was not awaited, so it has no `value`" in run_once(board, worker).error
+    gc.collect()
 
 
 async def test_a_rollback_that_was_not_awaited_is_no_commit(aboard):

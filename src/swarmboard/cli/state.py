@@ -33,7 +33,10 @@ def get(board: Board, key: str, at: int | None) -> None:
     """Print an entry's value, or with --json the whole entry."""
     entry = board.get(key, at=at)
     if entry is None:
-        raise NotFound(f"There is no entry {key!r}. To create it, put it with --version 0.")
+        advice = "To create it, put it with --version 0."
+        if board.length(key):
+            advice = "There is a stream of that name: use `read`."
+        raise NotFound(f"There is no entry {key!r}. {advice}")
     remark(f"version {entry.version}, by {entry.agent} at {cell(entry.time)}")
     show_value(entry if wants_json() else entry.value)
 

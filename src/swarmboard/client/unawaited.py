@@ -23,6 +23,8 @@ class Call(Coroutine[Any, Any, Any]):
 
     def __getattr__(self, name: str) -> Any:
         """Event loops and debuggers look at `cr_frame` and the like."""
+        if not hasattr(self._coroutine, name):
+            raise AttributeError(f"`{self.__name__}` was not awaited, so it has no `{name}` yet.")
         return getattr(self._coroutine, name)
 
     def __await__(self) -> Generator[Any, None, Any]:
