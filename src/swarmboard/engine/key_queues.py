@@ -18,6 +18,8 @@ class _Queue:
         #: A thread's lock, or an event loop's.
         self.lock = lock
         self.served = 0
+        #: An event loop's lock looks free between two holders, so its waiters are counted.
+        self.waiters = 0
 
 
 class _Turn:
@@ -38,13 +40,17 @@ class _Turn:
 
     async def __aenter__(self) -> None:
         queue, served = self._queue, -1
-        if not queue.lock.locked():
+        if not (queue.waiters or queue.lock.locked()):
             self._is_held = await queue.lock.acquire()
-        while not self._is_held and served != queue.served:
-            served = queue.served
-            with suppress(TimeoutError):
-                async with asyncio.timeout(STUCK_SECONDS):
-                    self._is_held = await queue.lock.acquire()
+        queue.waiters += 1
+        try:
+            while not self._is_held and served != queue.served:
+                served = queue.served
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(STUCK_SECONDS):
+                        self._is_held = await queue.lock.acquire()
+        finally:
+            queue.waiters -= 1
 
     def __exit__(self, *exception: object) -> None:
         if self._is_held:
@@ -76,7 +82,7 @@ class KeyQueues(ForkAware):
         """Dropping a queue that is about to be used does no harm, so this takes no lock."""
         if len(self._queues) >= self._room:
             for old, queue in self._queues.copy().items():
-                if not queue.lock.locked():
+                if not (queue.waiters or queue.lock.locked()):
                     self._queues.pop(old, None)
             self._room = _IDLE_QUEUES + 2 * len(self._queues)
         return self._queues.setdefault(name, _Queue(lock))

@@ -88,7 +88,8 @@ class Batch(Struct):
     updated: list[tuple[Any, ...]] = []
     #: Many plain tasks with their `task.posted` events, as a commit of their own: (revision in the
     #: batch, kind, priority, first position, expires, gate, root, detail, agent, the events' value
-    #: up to the context, reason, first member, last member). Members are (id, context), from 1.
+    #: up to the context, reason, first member, last member). Members are (id, context), from 1,
+    #: and their ids hold only letters and digits.
     runs: list[tuple[Any, ...]] = []
     members: list[tuple[str, str]] = []
     #: (revision in the batch, seq, type, key, task, agent, value, reason, reads)

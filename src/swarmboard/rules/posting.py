@@ -243,7 +243,9 @@ class Post(Command[list[Task]]):
         new = self.tasks
         # The batch's later commits cannot see a run, so nothing may lead them to its tasks.
         is_linked = new.depends_on or new.serial or draft.by.task
-        if is_linked or not (draft.hopeful and new.random_ids and new.ids):
+        # Over HTTP, any ids can be called random.
+        are_ours = new.random_ids and "".join(new.ids or ()).isalnum()
+        if is_linked or not (draft.hopeful and are_ours and new.ids):
             return post_tasks(draft, new)
         like = _template(draft, new, None, _detail_for(draft, new, None, PLAIN))
         draft.post_run(like, new.ids, [*map(text_of, new.contexts)], _logged(new))
