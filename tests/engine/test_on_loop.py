@@ -13,7 +13,8 @@ from swarmboard.engine import committer
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.store.test_sqlite_files import freeze_in_a_commit
 from tests.support.processes import Child
-from tests.support.waiting import await_until
+from tests.support.threads import in_thread
+from tests.support.waiting import PATIENCE, await_until, wait_until
 
 
 @pytest.fixture
@@ -110,3 +111,32 @@ def test_ctrl_c_in_a_loops_commit_leaves_no_caller_waiting(sqlite_url, monkeypat
         with pytest.raises(swarmboard.OutcomeUnknown, match="interrupted"):
             loop.run_until_complete(append)
         assert board.append("stream", [2]) == 1
+
+
+async def test_answers_are_handed_out_before_anyone_else_can_take_a_batch(board, monkeypatch):
+    """Or cleaning up a cancelled job would shift each later answer to a neighbour."""
+    writer, was_locked = board._backend._writer, []
+    hand_out = writer._hand_out
+
+    def noting(*arguments):
+        was_locked.append(writer._committing.locked())
+        return hand_out(*arguments)
+
+    monkeypatch.setattr(writer, "_hand_out", noting)
+    await board.put("small", 1, version=0)
+    await board.put("large", "x" * 200_000, version=0)
+    assert was_locked == [True, True]
+
+
+def test_an_idle_swarm_stops_while_its_claim_waits_for_the_database(sqlite_url):
+    swarm = swarmboard.Swarm()
+    swarm.task("job")(lambda step: None)
+    with (
+        swarmboard.connect(sqlite_url, timeout=10 * PATIENCE) as board,
+        Child(freeze_in_a_commit, sqlite_url) as child,
+    ):
+        child.receive()
+        run = in_thread(swarm.run, board)
+        wait_until(board._backend._writer._committing.locked)
+        swarm.stop(grace=0)
+        assert run.result(PATIENCE) == {}

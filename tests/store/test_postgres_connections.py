@@ -118,6 +118,21 @@ def test_idle_workers_and_watchers_are_woken_by_hints_again_after_a_restart(
         assert watched.result(PATIENCE).task == claimed.result(PATIENCE).task.id == task.id
 
 
+def test_an_outage_and_its_end_are_each_logged_once(own_server, database, monkeypatch, caplog):
+    monkeypatch.setattr("swarmboard.store.postgres.store._QUIET_SECONDS", 0)
+    with swarmboard.connect(database, timeout=PATIENCE) as board:
+        own_server.stop()
+        try:
+            put = in_thread(board.put, "key", 1, version=0)
+            wait_until(lambda: caplog.messages)
+        finally:
+            own_server.start()
+        assert put.result(PATIENCE).version == 1
+    away, back = caplog.messages
+    assert away.startswith("Trying again") and "PostgreSQL cannot be used" in away
+    assert back == "PostgreSQL is back."
+
+
 def test_interrupting_a_busy_listener_never_blocks():
     with closing(Listener(connect=None, board=1)) as listener:
         in_thread(lambda: [listener.interrupt() for _ in range(20_000)]).result(PATIENCE)

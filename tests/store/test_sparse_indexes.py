@@ -1,5 +1,6 @@
 """The indexes leave out what can be found otherwise. Nothing may be lost by that."""
 
+import asyncio
 import random
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import swarmboard
 from swarmboard.model.values import NULL
 from swarmboard.rules.command import Caller
+from swarmboard.rules.posting import NewTasks, Post
 from swarmboard.rules.streams import EditStream, StreamEdit
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
@@ -23,7 +25,7 @@ def write_history(board, chance):
             batch = [
                 EditStream(Caller(chance.choice(names)), edit) for _ in range(chance.randrange(40))
             ]
-            board._backend.call_many(batch)
+            asyncio.run(board._backend.async_call_many(batch))
             continue
         for _ in range(chance.randrange(1, 14)):
             agent.post_many("job", range(chance.choice((1, 1, 3, 12))))
@@ -96,3 +98,9 @@ def test_a_worker_that_has_moved_on_still_takes_an_older_or_more_urgent_task_fir
         assert [next_context(), next_context()] == [0, 3]
         other.post("job", "urgent", priority=1)
         assert [next_context() for _ in range(3)] == ["urgent", 4, "last"]
+
+
+def test_ids_that_only_claim_to_be_random_may_hold_any_character(board):
+    ids = ["a\x1eb", "c"]
+    board._backend.call(Post(Caller("a"), NewTasks("job", [NULL, NULL], ids, random_ids=True)))
+    assert [(task.id, task.context) for task in board.tasks()] == [(each, None) for each in ids]

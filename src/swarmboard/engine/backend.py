@@ -57,12 +57,15 @@ class WritingBackend(Backend):
     _writer: Writer
     _closed = False
 
-    def call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
-        if self._closed:
-            raise closed()
-        return self._writer.run_many(commands)
-
     async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
         if self._closed:
             raise closed()
         return await self._writer.run_async(commands)
+
+    async def async_call_alone(
+        self, commands: Sequence[Command[Any]], *, may_block: bool
+    ) -> list[Any]:
+        """`async_call_many` for a caller who knows that nobody on its loop would join it."""
+        if self._closed:
+            raise closed()
+        return await self._writer.run_async(commands, at_once=True, may_block=may_block)

@@ -42,19 +42,6 @@ class Job:
         self.done: Bell | None = None
         self.abandoned = False
 
-    def pending(self) -> Iterator[Command[Any]]:
-        return map(self.results.__getitem__, self.open)
-
-    def note(self, answers: Iterator[Any]) -> None:
-        """Take an answer for each pending command."""
-        still_open = []
-        for place in self.open:
-            self.results[place] = answer = next(answers)
-            if type(answer) is Then:
-                self.results[place] = answer.command
-                still_open.append(place)
-        self.open = still_open
-
 
 class Writer:
     def __init__(self, committer: Committing, on_loop: Commit | None = None) -> None:
@@ -81,21 +68,19 @@ class Writer:
             return result
         return self._wait_for(Job([result.command]))[0]
 
-    def run_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
-        job = Job(commands)
-        while job.open and not (self._queue or self._committing.locked()):
-            with self._committing:
-                job.note(iter(_answers(self._committer.commit, list(job.pending())) or ()))
-        return self._wait_for(job) if job.open else job.results
-
-    async def run_async(self, commands: Sequence[Command[Any]]) -> list[Any]:
+    async def run_async(
+        self, commands: Sequence[Command[Any]], *, at_once: bool = False, may_block: bool = False
+    ) -> list[Any]:
+        """`at_once` waits for no other caller to join. With `may_block` too, the loop commits."""
         job = Job(commands)
         loop = asyncio.get_running_loop()
         job.future = loop.create_future()
         try:
             self._queue.append(job)
-            if self._gathering is not loop:
-                loop.call_soon(self._dispatch, loop)
+            if at_once:
+                self._dispatch(loop, self._committer.commit if may_block else self._on_loop)
+            elif self._gathering is not loop:
+                loop.call_soon(self._dispatch, loop, self._on_loop)
                 self._gathering = loop
             await job.future
         except BaseException:
@@ -124,12 +109,12 @@ class Writer:
         self._queue.append(job)
         self._nudge()
 
-    def _dispatch(self, loop: "asyncio.AbstractEventLoop") -> None:
+    def _dispatch(self, loop: "asyncio.AbstractEventLoop", commit: Commit | None) -> None:
         self._gathering = None
         try:
             is_small = 0 < len(self._queue) <= BATCH_COMMANDS
-            if self._on_loop and is_small and not self._committing.locked():
-                self._commit_next(self._on_loop, loop)
+            if commit and is_small and not self._committing.locked():
+                self._commit_next(commit, loop)
         finally:
             if self._queue:
                 self._nudge()
@@ -164,30 +149,28 @@ class Writer:
                 self._commit_next(self._committer.commit)
 
     def _commit_next(self, commit: Commit, here: "asyncio.AbstractEventLoop | None" = None) -> None:
+        # Jobs change only under the lock, as a loop and the thread both take batches.
         with self._committing:
             jobs, commands = self._next_batch()
             try:
-                answers = _answers(commit, commands)
+                answers = commit(commands) if commands else []
+            except Exception as error:
+                # Callers on different threads must not share a traceback.
+                answers = [
+                    copy.copy(error) if isinstance(error, Error) else error for _ in commands
+                ]
             except BaseException:
                 # Ctrl-C has struck a loop's commit, and some callers may be on other threads.
-                for job in jobs:
-                    job.note(map(OutcomeUnknown, repeat(_INTERRUPTED)))
-                _wake(jobs, here)
+                _wake(self._hand_out(jobs, map(OutcomeUnknown, repeat(_INTERRUPTED))), here)
                 raise
             if answers is None:
                 self._queue.extendleft(reversed(jobs))
                 return
-        finished, unread = [], iter(answers)
-        for job in jobs:
-            job.note(unread)
-            if job.open:
-                self._queue.append(job)
-            else:
-                finished.append(job)
+            finished = self._hand_out(jobs, iter(answers))
         _wake(finished, here)
 
     def _next_batch(self) -> tuple[list[Job], list[Command[Any]]]:
-        jobs: list[Job] = []
+        jobs: dict[Job, None] = {}
         commands: list[Command[Any]] = []
         # Jobs that arrive meanwhile wait, so that none is in one batch twice.
         for _ in range(len(self._queue)):
@@ -197,11 +180,28 @@ class Writer:
                     self._queue.append(job)
                     continue
                 job = _clean_up(job)
-            jobs.append(job)
-            commands += job.pending()
+            jobs[job] = None
+            commands += map(job.results.__getitem__, job.open)
             if len(commands) >= BATCH_COMMANDS:
                 break
-        return jobs, commands
+        return list(jobs), commands
+
+    def _hand_out(self, jobs: list[Job], answers: Iterator[Any]) -> list[Job]:
+        """Returns the jobs that are finished. The others queue again."""
+        finished = []
+        for job in jobs:
+            still_open = []
+            for place in job.open:
+                job.results[place] = answer = next(answers)
+                if type(answer) is Then:
+                    job.results[place] = answer.command
+                    still_open.append(place)
+            job.open = still_open
+            if still_open:
+                self._queue.append(job)
+            else:
+                finished.append(job)
+        return finished
 
 
 def _clean_up(job: Job) -> Job:
@@ -214,14 +214,6 @@ def _clean_up(job: Job) -> Job:
             undoing += command.undo(result)
     job.commands, job.results, job.open = (), [], ()
     return Job(undoing)
-
-
-def _answers(commit: Commit, commands: list[Command[Any]]) -> list[Any] | None:
-    try:
-        return commit(commands) if commands else []
-    except Exception as error:
-        # Callers on different threads must not share a traceback.
-        return [copy.copy(error) if isinstance(error, Error) else error for _ in commands]
 
 
 def _wake(jobs: list[Job], here: "asyncio.AbstractEventLoop | None") -> None:

@@ -226,7 +226,7 @@ class Draft(Struct):
         if space in self._empty:
             return ()
         group = self._group(space)
-        if space in self._empty:
+        if space in self._empty:  # loading the group has shown that
             return ()
         table, covering = self.table(space), paths.covering(key)
         if group.busy:
@@ -360,7 +360,8 @@ class Draft(Struct):
             else:
                 changed = task.context is not loaded[task.id].context
                 _, _, low, high = guards.pop((Space.TASK, task.id))
-                batch.updated.append((*task.dump(with_context=changed), low if low == high else 0))
+                expected = low if low == high else 0  # guards that disagree must fail
+                batch.updated.append((*task.dump(with_context=changed), expected))
             if task.status is Status.PENDING and task.expires is None:
                 batch.topics |= _WORK
                 batch.reopens |= task.position < NEXT

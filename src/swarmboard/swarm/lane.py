@@ -100,7 +100,7 @@ class Lane:
 
     @property
     def runs_nothing(self) -> bool:
-        """It has no step, and no exchange under way but the caller's."""
+        """It has no step, and no second shift that could start one."""
         return not self.slots and self._shift_size == self.handler.concurrency
 
     @property

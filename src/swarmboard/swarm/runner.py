@@ -19,6 +19,7 @@ from swarmboard.model.batch import Topic
 from swarmboard.model.errors import Error, OutcomeUnknown, will_pass
 from swarmboard.model.printing import printable, printable_lines
 from swarmboard.model.results import Task
+from swarmboard.rules.claims import Claim
 from swarmboard.rules.command import Caller, Command, Operation, R
 from swarmboard.rules.posting import new_ids
 from swarmboard.rules.steps import Fail, Release
@@ -114,13 +115,16 @@ class Runner:
         return free_slots if self._most_steps is None else self._most_steps - self.started
 
     async def send(self, lane: Lane, commands: list[Command[Any]]) -> list[Any]:
-        """A loop of the run's own with nothing else to do commits itself, which saves two hops."""
-        if (
-            self._owns_loop
-            and isinstance(self.backend, WritingBackend)
-            and all(each.runs_nothing if each is lane else each.is_resting for each in self._lanes)
-        ):
-            return self.backend.call_many(commands)
+        """The run's own loop saves two thread hops by committing itself, when it has no other work.
+
+        It waits for the database only with a step's ending, which a stop would wait for too.
+        """
+        is_alone = all(
+            each.runs_nothing if each is lane else each.is_resting for each in self._lanes
+        )
+        if is_alone and self._owns_loop and isinstance(self.backend, WritingBackend):
+            has_ending = not isinstance(commands[0], Claim)
+            return await self.backend.async_call_alone(commands, may_block=has_ending)
         return await self.backend.async_call_many(commands)
 
     def bear(self, error: Exception) -> None:

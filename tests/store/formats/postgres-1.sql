@@ -86,6 +86,7 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
+    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
     IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF; END IF;IF p_records IS NOT NULL THEN 
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
@@ -183,8 +184,8 @@ FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
             v_expires := v_now + v_take[7]::bigint;
             v_soonest := least(v_soonest, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
-                v_take[4], v_now)
+            VALUES (p_board, 'receipt', v_take[5], v_revision,
+                v_take[6], v_expires, v_take[4], v_now)
             ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
         END IF;
@@ -356,8 +357,8 @@ FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
             v_expires := v_now + v_take[7]::bigint;
             v_soonest := least(v_soonest, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
-                v_take[4], v_now)
+            VALUES (p_board, 'receipt', v_take[5], v_revision,
+                v_take[6], v_expires, v_take[4], v_now)
             ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
         END IF;
@@ -737,6 +738,7 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
+    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
     IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -796,8 +798,8 @@ FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
             v_expires := v_now + v_take[7]::bigint;
             v_soonest := least(v_soonest, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-            VALUES (p_board, 'receipt', v_take[5], v_revision, v_take[6], v_expires,
-                v_take[4], v_now)
+            VALUES (p_board, 'receipt', v_take[5], v_revision,
+                v_take[6], v_expires, v_take[4], v_now)
             ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = v_expires;
         END IF;
@@ -1119,59 +1121,59 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798896258863899, 1798896259832376, 24, 6, 0, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798896258883201, 9007199254740991, 1, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798897149085062, 1798897150061898, 24, 6, 0, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798897149107506, 9007199254740991, 1, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798896258820917, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798896258825915, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798896258829267, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798896258830348, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798896258831394, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798896258832376, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798896258833983, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798896258833983, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798896258833983, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798896258834982, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798896258836111, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798896258840635, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798896258842028, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798896258845365, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798896258850033, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798896258852596, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798896258854004, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798896258856026, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798896258857259, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798896258859169, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798896258860221, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798896258861087, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798896258862209, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798896258863899, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"id":"664162c7f51cc438aa7b934","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798896258883201, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 8986697238565387406, 24, 'done', 21, 1798896258863899, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 6399447022977560350, 1, 'done', 0, 1798896258883201, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798896258820917, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798896258829267, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798896258831394, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1798896259832376, 1798896258832376, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798896258834982, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -2786556527407883, NULL, 1798896258838832, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, -2786556527407883, NULL, 1798896258838832, 'stamp', 'setup', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637136258840635, 1798896258840635, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -3620911742913001, NULL, 1798896258840635, 'stamp', 'holds', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, -4043086706040315, NULL, 1798896258852596, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -3672566379498741, NULL, 1798896258854004, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -3672566379498741, NULL, 1798896258854004, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798896258856026, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798896258856026, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798896258859169, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798896258862209, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798896258863899, 'question', '664162c7f51cc438aa7b934', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798896258883201, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798896258842028, 1798896258850033, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798896258854004, 1798896258854004, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798896258856026, 1798896258856026, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637136258857259, 1798896258852596, 1798896258857259, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798896258860221, 1798896258863899, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664162c7f51cc438aa7b934"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798897149054780, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798897149057644, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798897149059981, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798897149060695, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798897149061339, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798897149061898, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798897149062766, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798897149062766, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798897149062766, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798897149063410, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798897149065792, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798897149069332, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798897149070053, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798897149072035, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798897149075499, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798897149077181, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798897149078248, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798897149079657, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798897149080453, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798897149081752, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798897149082368, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798897149082937, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798897149083791, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798897149085062, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"id":"66416618f04c66a75eb5ae4","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798897149107506, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 9168882342839543639, 24, 'done', 21, 1798897149085062, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 4123603531805305104, 1, 'done', 0, 1798897149107506, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798897149054780, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798897149059981, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798897149061339, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798897150061898, 1798897149061898, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798897149063410, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -2211361185919209, NULL, 1798897149068235, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, -2211361185919209, NULL, 1798897149068235, 'stamp', 'setup', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637137149069332, 1798897149069332, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -2937929981575683, NULL, 1798897149069332, 'stamp', 'holds', 'swarmboard', 'null');
+INSERT INTO swarmboard.records VALUES (1, -855467723017866, NULL, 1798897149077181, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -739362432999823, NULL, 1798897149078248, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -739362432999823, NULL, 1798897149078248, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798897149079657, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798897149079657, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798897149081752, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798897149083791, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798897149085062, 'question', '66416618f04c66a75eb5ae4', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798897149107506, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798897149070053, 1798897149075499, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798897149078248, 1798897149078248, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798897149079657, 1798897149079657, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637137149080453, 1798897149077181, 1798897149080453, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798897149082368, 1798897149085062, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"66416618f04c66a75eb5ae4"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

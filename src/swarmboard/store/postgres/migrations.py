@@ -134,6 +134,7 @@ def migration_script() -> str:
     return f"""
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
         SET LOCAL standard_conforming_strings = on;
+        SET LOCAL check_function_bodies = off;
         SELECT pg_advisory_xact_lock({LOCK_CLASS}, 0);
         DO $migration$ DECLARE stored integer := 0; BEGIN
             IF EXISTS ({HAS_TABLES}) THEN SELECT version INTO stored FROM swarmboard.format; END IF;

@@ -61,6 +61,7 @@ THEN
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     PERFORM {_PLANNER_FOR_NOW};
 END IF;
+-- Here and for `pg_notify`, an assignment that nothing reads costs less than PERFORM.
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock({LOCK_CLASS}, p_board)::text;
 -- From here on, each statement sees all that the lock's last holder wrote.

@@ -7,7 +7,7 @@ A failed check leaves the block `writing`.
 from swarmboard.model.rows import NEXT, TASK_COLUMNS, Space
 from swarmboard.store.tables import BLOCK, READY
 
-#: Between the ids and contexts in `members`. No generated id has it, and JSON escapes it.
+#: Between the ids and contexts in `members`. Their ids cannot hold it, and JSON escapes it.
 SEPARATOR = "\x1e"
 _POSTED = """id, kind, status, version::bigint, claim::bigint, expires::bigint, agent,
     attempts::int, gate::int, context, result, detail, priority::int, position::bigint, root"""
@@ -15,6 +15,22 @@ _UPDATED = _POSTED.partition(", priority")[0] + ", expected::bigint"
 _RUN = """revision::int, kind, priority::int, position::int, expires::bigint, gate::int, root,
     detail, agent, value, reason, first::int, last::int"""
 _EVENT = "revision::int, seq::int, type, key, task, agent, value, reason, reads"
+
+
+class _Take:
+    """The columns of the take in hand."""
+
+    kinds = "v_take[1]::text[]"
+    limit = "v_take[2]::int"
+    lease = "v_take[3]::bigint"
+    agent = "v_take[4]"
+    receipt_key = "v_take[5]"
+    receipt_value = "v_take[6]"
+    receipt_life = "v_take[7]::bigint"
+    #: If it has only one kind: that, and its bookmark (see `bookmarks`).
+    kind = "v_take[8]"
+    marked_at = "v_take[9]::bigint"
+    mark = "v_take[10]::bigint"
 
 
 def _rows(array: str, columns: str) -> str:
@@ -49,17 +65,17 @@ def _claim(ready: str) -> str:
     return f"""
     WITH claimed AS (
         UPDATE swarmboard.task_rows SET status = 'RUNNING', version = v_revision + 1,
-            claim = v_revision + 1, expires = v_expires, agent = v_take[4],
+            claim = v_revision + 1, expires = v_expires, agent = {_Take.agent},
             attempts = attempts + 1, updated = v_now
         WHERE ctid = ANY(ARRAY(SELECT ctid FROM ({ready}) AS ready WHERE gate = 0))
         RETURNING id, {_AS_JSON} AS json
     ), logged AS (
         INSERT INTO swarmboard.log (board, revision, seq, type, task, agent, time)
-        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, v_take[4],
+        SELECT p_board, v_revision + 1, row_number() OVER () - 1, 'task.claimed', id, {_Take.agent},
             v_now
         FROM claimed
     )
-    SELECT string_agg(json, ','), v_take[2]::int - count(*) INTO v_rows, v_count FROM claimed;"""
+    SELECT string_agg(json, ','), {_Take.limit} - count(*) INTO v_rows, v_count FROM claimed;"""
 
 
 def _ready(condition: str) -> str:
@@ -69,14 +85,14 @@ def _ready(condition: str) -> str:
 
 def _first_of_kind() -> str:
     """Starts at the bookmark, unless an old task has become ready since it was set."""
-    start = "CASE WHEN v_reopened <= v_take[9]::bigint THEN v_take[10]::bigint ELSE 0 END"
+    start = f"CASE WHEN v_reopened <= {_Take.marked_at} THEN {_Take.mark} ELSE 0 END"
     ranges = ("priority > 0", f"priority = 0 AND position >= {start}", "priority < 0")
-    parts = (f"({_ready(f'kind = v_take[8] AND {each}')})" for each in ranges)
-    return f"{' UNION ALL '.join(parts)} LIMIT v_take[2]::int"
+    parts = (f"({_ready(f'kind = {_Take.kind} AND {each}')})" for each in ranges)
+    return f"{' UNION ALL '.join(parts)} LIMIT {_Take.limit}"
 
 
 def _first_of_kinds(limit: str) -> str:
-    return f"""SELECT firsts.* FROM unnest(v_take[1]::text[]) AS wanted,
+    return f"""SELECT firsts.* FROM unnest({_Take.kinds}) AS wanted,
         LATERAL ({_ready("kind = wanted")} LIMIT {limit}) AS firsts
         ORDER BY priority DESC, position LIMIT {limit}"""
 
@@ -117,6 +133,7 @@ STATEMENTS = {
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
+    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
     IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;""",
     "records": _upsert("p_records", f"expires - {NEXT} + v_now") + ", expires = excluded.expires;",
     "rewritten": _upsert("p_rewritten", "NULL") + ";",
@@ -160,13 +177,11 @@ STATEMENTS = {
     FROM {_rows("p_events", _EVENT)};""",
 }
 
-# A take is: kinds (an array, as text), limit, lease, agent, its receipt's key, value and life,
-# and if it has only one kind, that and its bookmark (see `bookmarks`).
 TAKE = f"""
 FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
-    v_expires := v_now + v_take[3]::bigint;
-    IF v_take[8] IS NOT NULL THEN {_claim(_first_of_kind())}
-    ELSE {_claim(_first_of_kinds("v_take[2]::int"))}
+    v_expires := v_now + {_Take.lease};
+    IF {_Take.kind} IS NOT NULL THEN {_claim(_first_of_kind())}
+    ELSE {_claim(_first_of_kinds(_Take.limit))}
     END IF;
     IF v_rows IS NULL THEN
         v_takes := v_takes || 0::bigint;
@@ -174,12 +189,12 @@ FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP
         v_revision := v_revision + 1;
         v_takes := v_takes || v_revision;
         v_soonest := least(v_soonest, v_expires);
-        IF v_take[5] IS NOT NULL THEN
-            v_expires := v_now + v_take[7]::bigint;
+        IF {_Take.receipt_key} IS NOT NULL THEN
+            v_expires := v_now + {_Take.receipt_life};
             v_soonest := least(v_soonest, v_expires);
             INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-            VALUES (p_board, '{Space.RECEIPT}', v_take[5], v_revision, v_take[6], v_expires,
-                v_take[4], v_now)
+            VALUES (p_board, '{Space.RECEIPT}', {_Take.receipt_key}, v_revision,
+                {_Take.receipt_value}, v_expires, {_Take.agent}, v_now)
             {_REPLACING}, expires = v_expires;
         END IF;
     END IF;

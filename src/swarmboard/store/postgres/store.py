@@ -1,5 +1,6 @@
 """The PostgreSQL store. Every call is one round trip, made again if the connection fails."""
 
+import logging
 import math
 import os
 import random
@@ -47,6 +48,8 @@ T = TypeVar("T")
 _CONNECTIONS = 6
 # A mistyped address should fail soon, so the first connection gets less patience than later ones.
 _FIRST_PATIENCE = 3
+# An outage is logged once it has lasted this long.
+_QUIET_SECONDS = _FIRST_PATIENCE
 # Classes of SQLSTATE: connection, read-only (a standby), rollback, resources, lock, operator, I/O.
 _PASSING = ("08", "25", "40", "53", "55", "57", "58")
 # What a flush cannot meet: bad data, read-only, rollback, rights, a full table, limits, a lock.
@@ -54,7 +57,8 @@ _BEFORE_COMMIT = ("22", "23", "25", "40", "42", "53100", "54", "55P03")
 _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
 _Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
 _decode_reply = msgspec.json.Decoder(tuple[Any, list[int], int, int, list[list[_Picked]]]).decode
-_NUMBERS = b"%d " * 13
+# The arguments that every procedure starts with, and the place of `p_resent` among them.
+_NUMBERS, _RESENT = b"%d " * 13, 3
 _agent_of = itemgetter(5)
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
@@ -76,6 +80,8 @@ _BEGIN_SNAPSHOT = [
 _FIND_BOARD = "SELECT id FROM swarmboard.boards WHERE name = $1"
 _ADD_BOARD = "INSERT INTO swarmboard.boards (name) VALUES ($1) ON CONFLICT DO NOTHING"
 
+logger = logging.getLogger("swarmboard")
+
 
 class PostgresStore(Store, ForkAware):
     bulk = PostgresBulk()
@@ -93,7 +99,7 @@ class PostgresStore(Store, ForkAware):
             )
         self._timeout = timeout
         self._closed = False
-        self._is_pooled = False
+        self._is_pooled = self._is_away = False
         # A third of the patience, so that a connection that hangs leaves time for another.
         self._reply_timeout = max(timeout / 3, min(timeout, 1))
         self._last_silence = -math.inf
@@ -150,7 +156,7 @@ class PostgresStore(Store, ForkAware):
         def send(connection: Connection) -> Any:
             nonlocal is_in_doubt
             was_in_doubt, is_in_doubt = is_in_doubt, True
-            params[3] = b"%d" % was_in_doubt
+            params[_RESENT] = b"%d" % was_in_doubt
             try:
                 return connection.text(call, params)
             except psycopg.errors.UniqueViolation:
@@ -179,7 +185,7 @@ class PostgresStore(Store, ForkAware):
         applied = Applied(state, head, first, when, [])
         for take, rows in zip(batch.takes, taken, strict=False):
             applied.taken.append(picked := take.picked(rows, when))
-            if params[3] == b"0":  # a receipt leaves out the tasks behind gates
+            if params[_RESENT] == b"0":  # a receipt leaves out the tasks behind gates
                 self._bookmarks.move(board, take, picked, head)
         return applied
 
@@ -295,7 +301,11 @@ class PostgresStore(Store, ForkAware):
                     # A statement that is only slow gets all the time that is left.
                     left = deadline - time.monotonic() if was_silent else 0
                     connection.timeout = max(self._reply_timeout, left)
-                    return call(connection)
+                    result = call(connection)
+                    if self._is_away:
+                        self._is_away = False
+                        logger.warning("PostgreSQL is back.")
+                    return result
                 except BaseException as error:
                     # It may be in the middle of a statement.
                     slot.disconnect()
@@ -307,6 +317,9 @@ class PostgresStore(Store, ForkAware):
             left = deadline - time.monotonic()
             if left <= 0 or not will_pass(failure):
                 raise failure
+            if not self._is_away and left < patience - _QUIET_SECONDS:
+                self._is_away = True
+                logger.warning("Trying again for %.0f s: %s", left, failure)
             time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1)))
             pause = min(pause * 2, 0.5)
 

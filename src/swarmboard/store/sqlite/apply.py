@@ -195,7 +195,7 @@ def _update_tasks(cursor: apsw.Cursor, fixed: tuple[Any, ...], rows: Rows) -> No
     before = cursor.connection.total_changes()
     _each(cursor, _UPDATE_TASKS, fixed, rows)
     if cursor.connection.total_changes() - before < len(rows):
-        raise apsw.ConstraintError("A task has changed.")
+        raise apsw.ConstraintError("A task has changed.")  # rolls back, like an id that exists
 
 
 def _post_run(
@@ -249,7 +249,7 @@ def _each(
 
 @cache
 def _for_one_row(sql: str, fixed: int, total: int) -> str:
-    """The row's columns become parameters, which spares SQLite a table."""
+    """Spares SQLite a table: `INSERT … SELECT column1 FROM {rows}` becomes `… VALUES (?6)`."""
     sql = re.sub(r"column(\d+)", lambda column: f"?{fixed + int(column[1])}", sql)
     sql = re.sub(r"(?s)(INSERT .*?)SELECT (.*)FROM {rows}( WHERE true)?", r"\1 VALUES (\2)", sql)
     return f"WITH fixed AS (SELECT ?{total}) " + re.sub(
