@@ -39,9 +39,9 @@ class TaskOptions(TypedDict, total=False):
     locks: str | Iterable[str]
 
 
-def given_contexts(contexts: Iterable[Raw]) -> list[Raw]:
+def given_contexts(contexts: list[Raw]) -> list[Raw]:
     """A task without a context gets an object, which steps can add to."""
-    return [_EMPTY if raw == NULL else raw for raw in contexts]
+    return [_EMPTY if raw == NULL else raw for raw in contexts] if NULL in contexts else contexts
 
 
 def new_tasks(

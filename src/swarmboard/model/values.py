@@ -49,9 +49,18 @@ def encode(value: Any, what: str = "value") -> Raw:
 
 def encode_all(values: Iterable[Any], what: str) -> list[Raw]:
     """Several values for one commit, refused as soon as they pass its limits."""
+    if type(values) is list and len(values) <= limits.COMMIT_CHANGES:
+        # Plain values that would fit in one need no more checks. Any doubt is settled below.
+        try:
+            _room_after(values, limits.VALUE_BYTES, limits.VALUE_DEPTH)
+            plain = [*map(Raw, map(_dump, values))]
+            if sum(map(len, plain)) <= limits.VALUE_BYTES:
+                return plain
+        except (_UnusualValue, _TooLarge, TypeError, UnicodeEncodeError):
+            pass
     encoded: list[Raw] = []
     size = 0
-    for value in values if type(values) is list else check_several(values, f"{what}s"):
+    for value in check_several(values, f"{what}s"):
         raw = encode(value, what)
         encoded.append(raw)
         size += len(raw)
