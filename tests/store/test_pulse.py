@@ -9,7 +9,7 @@ from tests.support.waiting import PATIENCE, wait_until
 
 def test_closing_wakes_a_waiter_even_if_the_thread_ends_first():
     pulse = Pulse(
-        hints=lambda: Poller(object, fastest=0.001, slowest=0.001),
+        hints=lambda: Poller(lambda: None, fastest=0.001, slowest=0.001),
         read_head=lambda: Head(0, 0, 0, 0, NEVER, -1, -1, -1),
         settle=None,
     )

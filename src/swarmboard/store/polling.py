@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from swarmboard.model.batch import Head
+
 # Poll 200 times over the time that the board has been quiet, within the limits given.
 _POLLS_PER_QUIET_SPELL = 200
 # On a board that changes all the time, polls would only take time from the work.
@@ -10,23 +12,27 @@ _BUSY_SECONDS = 0.002
 
 
 class Poller:
-    def __init__(self, probe: Callable[[], object], *, fastest: float, slowest: float) -> None:
+    def __init__(self, probe: Callable[[], Head | None], *, fastest: float, slowest: float) -> None:
+        """`probe` gives the board's head, or None if that has surely not changed."""
         self._probe = probe
         self._fastest, self._slowest = fastest, slowest
-        self._seen: object = None
+        self._changes: int | None = None
         self._quiet_since = time.monotonic()
         self._interrupted = False
 
-    def wait(self, topics: int, timeout: float) -> None:
+    def wait(self, topics: int, timeout: float) -> Head | None:
         deadline = time.monotonic() + timeout
         while not self._interrupted and (now := time.monotonic()) < deadline:
             quiet = now - self._quiet_since
             pause = max(self._fastest, quiet / _POLLS_PER_QUIET_SPELL, (_BUSY_SECONDS - quiet) / 2)
             time.sleep(min(pause, self._slowest, deadline - now))
-            if (found := self._probe()) != self._seen:
-                self._seen, self._quiet_since = found, time.monotonic()
-                break
+            # Lease renewals and other boards change the database too, and end no quiet spell.
+            if (head := self._probe()) is not None and head.changes != self._changes:
+                is_news = self._changes is not None and head.changes > self._changes
+                self._changes, self._quiet_since = head.changes, time.monotonic()
+                return head if is_news else None
         self._interrupted = False
+        return None
 
     def interrupt(self) -> None:
         self._interrupted = True

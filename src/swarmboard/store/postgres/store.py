@@ -216,7 +216,7 @@ class PostgresStore(Store, ForkAware):
 
     def hints(self, board: int) -> Hints:
         if self._is_pooled:
-            return Poller(lambda: self.read(board, "", ())[0].changes, fastest=0.005, slowest=0.1)
+            return Poller(lambda: self.read(board, "", ())[0], fastest=0.005, slowest=0.1)
         return Listener(self._connect, board)
 
     def close(self) -> None:

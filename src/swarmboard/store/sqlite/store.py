@@ -174,15 +174,15 @@ class SqliteStore(Store, ForkAware):
         return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
     def hints(self, board: int) -> Hints:
-        file_version = changes = None
+        seen = None
 
-        def probe() -> object:
-            nonlocal file_version, changes
+        def probe() -> Head | None:
+            nonlocal seen
             found = self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)
-            # Lease renewals and other boards change the file too, and must not end a quiet spell.
-            if found != file_version:
-                file_version, changes = found, self.read(board, "", ())[0].changes
-            return changes
+            if found == seen:
+                return None
+            head, seen = self.read(board, "", ())[0], found
+            return head
 
         return Poller(probe, fastest=0.0002, slowest=0.02)
 

@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 
 #: The log starts over after this many pages.
-CHECKPOINT_PAGES = 1000
+CHECKPOINT_PAGES = 2000
 PAGE_BYTES = 2048
 
 _FULL = CHECKPOINT_PAGES * (PAGE_BYTES + 24)  # each page has a header
