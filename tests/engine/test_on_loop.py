@@ -102,7 +102,7 @@ def test_ctrl_c_in_a_loops_commit_leaves_no_caller_waiting(sqlite_url, monkeypat
         raise KeyboardInterrupt
 
     with swarmboard.connect(sqlite_url) as board, closing(asyncio.new_event_loop()) as loop:
-        board.put("first", 1, version=0)
+        loop.run_until_complete(board.aio().put("first", 1, version=0))
         append = loop.create_task(board.aio().append("stream", [1]))
         with monkeypatch.context() as patch:
             patch.setattr(sqlite_store, "apply", interrupt)

@@ -9,7 +9,7 @@ from typing import Any
 
 from swarmboard.engine.reader import Reader
 from swarmboard.engine.source import Source
-from swarmboard.model.batch import NEVER, Applied, Head
+from swarmboard.model.batch import NEVER, Applied, Batch, Head
 from swarmboard.model.errors import Conflict, Error, OutcomeUnknown, Unavailable
 from swarmboard.model.rows import NEXT, Space
 from swarmboard.rules import holds
@@ -40,6 +40,7 @@ class Committer:
     ) -> None:
         self._store, self._board, self._timeout, self._on_head = store, board, timeout, on_head
         self._source = Source(Reader(store, board))
+        self._apply = store.apply
         self._slow_commits = _SLOW_IN_A_ROW
 
     def commit(self, commands: Sequence[Command[Any]], horizon: int = NEVER) -> list[Any]:
@@ -77,6 +78,7 @@ class Committer:
 
     def commit_quickly(self, commands: Sequence[Command[Any]]) -> list[Any] | None:
         """For an event loop: commit at the first try, with no wait but for a fast disk, or not."""
+        self._apply = self._timed_apply  # only loops need to know how fast the disk is
         if self._slow_commits >= _SLOW_IN_A_ROW:
             return None
         try:
@@ -107,15 +109,19 @@ class Committer:
             draft.size > _QUICK_BYTES or sum(map(_limit_of, batch.takes)) > _QUICK_LOADS
         ):
             raise busy()
-        started = time.monotonic()
-        applied = self._store.apply(self._board, batch)
-        # Only a batch that waited for the disk says how fast that is.
-        if applied.state == "done" and (batch.topics or any(applied.taken)):
-            quick = _QUICK_SECONDS + _QUICK_SECONDS_EACH * len(commands)
-            is_slow = time.monotonic() - started > quick
-            self._slow_commits = self._slow_commits + 1 if is_slow else 0
+        applied = self._apply(self._board, batch)
         self._source.learn(draft, applied)
         return draft, decisions, applied
+
+    def _timed_apply(self, board: int, batch: Batch) -> Applied:
+        started = time.monotonic()
+        applied = self._store.apply(board, batch)
+        # Only a batch that waited for the disk says how fast that is.
+        if applied.state == "done" and (batch.topics or any(applied.taken)):
+            quick = _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions
+            is_slow = time.monotonic() - started > quick
+            self._slow_commits = self._slow_commits + 1 if is_slow else 0
+        return applied
 
     def _answer(
         self, commands: Sequence[Command[Any]], decisions: list[Any], applied: Applied

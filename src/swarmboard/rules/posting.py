@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter, is_not
 from typing import Any
 
@@ -21,7 +22,7 @@ from swarmboard.model.checks import (
 from swarmboard.model.errors import Conflict, Invalid
 from swarmboard.model.paths import check_paths, owned
 from swarmboard.model.results import FINISHED, Status, Task
-from swarmboard.model.rows import NEXT, PLAIN, Detail, Space, TaskRow, after
+from swarmboard.model.rows import NEXT, PLAIN, Detail, Gate, Space, TaskRow, after
 from swarmboard.model.values import check_several, decode, digest, dumps, text_of
 from swarmboard.rules import lifecycle
 from swarmboard.rules.command import Command, Landed
@@ -102,7 +103,7 @@ def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[Task
         draft.preload((Space.TASK, task_id) for task_id in ids)
     # The store refuses an id that exists, which is guard enough for random ones.
     unheard_of = draft.hopeful and new.random_ids
-    like, logged = _template(draft, new, cause, detail), _logged(new)
+    like, logged = _template(new, cause, detail), _logged(new.kind)
     tasks = []
     for task_id, raw in zip(ids, new.contexts, strict=True):
         context = text_of(raw)
@@ -111,7 +112,8 @@ def post_tasks(draft: Draft, new: NewTasks, detail: Detail = PLAIN) -> list[Task
         ):
             tasks.append(_posted_before(draft, task_id, context, new, detail))
             continue
-        task = replace(like, id=task_id, position=draft.next_position(), context=context)
+        position = draft.next_position()
+        task = replace(like, id=task_id, position=position, version=draft.version, context=context)
         if detail.serial is not None:
             own = lifecycle.join_serial(draft, task_id, detail)
             task = replace(task, detail=own, status=lifecycle.resting_status(own))
@@ -125,32 +127,49 @@ def _cause(draft: Draft) -> TaskRow | None:
     return draft.task(draft.by.task) if draft.by.task else None
 
 
-def _template(draft: Draft, new: NewTasks, cause: TaskRow | None, detail: Detail) -> TaskRow:
-    """A new task's row, but for its id, position and context."""
-    return TaskRow(
-        id="",
-        kind=new.kind,
+def _template(new: NewTasks, cause: TaskRow | None, detail: Detail) -> TaskRow:
+    """A new task's row, but for its id, position, version and context."""
+    like = _plain_task(new.kind)
+    if detail is PLAIN and not (new.priority or new.delay):
+        return like
+    return replace(
+        like,
         status=lifecycle.resting_status(detail),
         priority=new.priority,
-        position=NEXT,
-        version=draft.version,
-        claim=None,
         expires=after(new.delay) if new.delay else None,
-        agent=None,
-        attempts=0,
         gate=lifecycle.gate_of(detail),
         root=(cause.root or cause.id) if cause else None,
+        detail=detail,
+    )
+
+
+@lru_cache(maxsize=256)
+def _plain_task(kind: str) -> TaskRow:
+    return TaskRow(
+        id="",
+        kind=kind,
+        status=Status.PENDING,
+        priority=0,
+        position=NEXT,
+        version=NEXT + 1,
+        claim=None,
+        expires=None,
+        agent=None,
+        attempts=0,
+        gate=Gate.OPEN,
+        root=None,
         context="null",
         result=None,
-        detail=detail,
+        detail=PLAIN,
         created=NEXT,
         updated=NEXT,
     )
 
 
-def _logged(new: NewTasks) -> str:
+@lru_cache(maxsize=256)
+def _logged(kind: str) -> str:
     """A `task.posted` event's value, up to where its context and a closing brace go."""
-    return f'{{"kind":{dumps(new.kind)},"context":'
+    return f'{{"kind":{dumps(kind)},"context":'
 
 
 def origin_of(task: TaskRow) -> str:
@@ -247,8 +266,8 @@ class Post(Command[list[Task]]):
         are_ours = new.random_ids and "".join(new.ids or ()).isalnum()
         if is_linked or not (draft.hopeful and are_ours and new.ids):
             return post_tasks(draft, new)
-        like = _template(draft, new, None, _detail_for(draft, new, None, PLAIN))
-        draft.post_run(like, new.ids, [*map(text_of, new.contexts)], _logged(new))
+        like = _template(new, None, _detail_for(draft, new, None, PLAIN))
+        draft.post_run(like, new.ids, [*map(text_of, new.contexts)], _logged(new.kind))
         return like
 
     def answer(self, decided: TaskRow | list[TaskRow], landed: Landed) -> list[Task]:

@@ -154,15 +154,16 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     else:
         if batch.updated:
             _update_tasks(cursor, fixed, batch.updated)
-        for sql, rows in (
-            (_PUT_RECORDS, batch.records),
-            (_UPSERT, batch.rewritten),
-            (_ERASE_RECORDS, batch.erased),
-            (_POST_TASKS, batch.posted),
-            (_LOG_EVENTS, batch.events),
-        ):
-            if rows:
-                _each(cursor, sql, fixed, rows)
+        if batch.records:
+            _each(cursor, _PUT_RECORDS, fixed, batch.records)
+        if batch.rewritten:
+            _each(cursor, _UPSERT, fixed, batch.rewritten)
+        if batch.erased:
+            _each(cursor, _ERASE_RECORDS, fixed, batch.erased)
+        if batch.posted:
+            _each(cursor, _POST_TASKS, fixed, batch.posted)
+        if batch.events:
+            _each(cursor, _LOG_EVENTS, fixed, batch.events)
         for run in batch.runs:
             _post_run(cursor, fixed, run, batch.members)
         revision += batch.revisions
