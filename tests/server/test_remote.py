@@ -85,6 +85,13 @@ def test_long_work_is_asked_for_again_when_its_connection_goes_silent(served, pr
     assert (served.board.get("k"), served.board.revision()) == (None, 2)
 
 
+def test_a_server_that_is_slow_to_open_a_board_gets_the_whole_timeout(served, monkeypatch):
+    monkeypatch.setattr("swarmboard.client.remote.sender._OPENING_SECONDS", 0.2)
+    proxy, address = served.proxy()
+    proxy.fail("open", "stay silent")
+    assert served.connect(address=address, timeout=PATIENCE).revision() == 0
+
+
 def test_a_refusal_of_the_retry_does_not_deny_that_the_write_landed(served):
     proxy, address = served.proxy()
     board = served.connect(served.token(), address)

@@ -83,7 +83,13 @@ class Sender:
     def open(self, *, create: bool) -> Opened:
         """From now on, requests are for this very board, and not for a later one of its name."""
         self.query = "" if self._board_name is None else urlencode({"board": self._board_name})
-        opened: Opened = self.ask(Open(create), min(self.timeout, _OPENING_SECONDS))
+        try:
+            opened: Opened = self.ask(Open(create), min(self.timeout, _OPENING_SECONDS))
+        except Unavailable as error:
+            # A server that took the request is only slow, and gets the rest of the time.
+            if not getattr(error, "timed_out", False) or self.timeout <= _OPENING_SECONDS:
+                raise
+            opened = self.ask(Open(create), self.timeout - _OPENING_SECONDS)
         self.query += f"&board_id={opened.board_id}"
         return opened
 
