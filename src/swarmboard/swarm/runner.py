@@ -64,7 +64,6 @@ class Runner:
         self._lanes = [Lane(self, handler) for handler in handlers]
         self._stopping = self.out_of_grace = False
         self._interrupt_loop = interrupt_loop
-        self._owns_loop = interrupt_loop is not None
         self._releasing = threading.Lock()
         self._over = threading.Event()
         self._grace_timers: list[threading.Timer] = []
@@ -122,7 +121,8 @@ class Runner:
         is_alone = all(
             each.runs_nothing if each is lane else each.is_resting for each in self._lanes
         )
-        if is_alone and self._owns_loop and isinstance(self.backend, WritingBackend):
+        owns_loop = self._interrupt_loop is not None
+        if is_alone and owns_loop and isinstance(self.backend, WritingBackend):
             has_ending = not isinstance(commands[0], Claim)
             return await self.backend.async_call_alone(commands, may_block=has_ending)
         return await self.backend.async_call_many(commands)

@@ -184,17 +184,16 @@ class _Search:
         if not self._log.reverse:
             yield from lowest
         sql, span = _REVISIONS_OF_AGENT.format(self._order), (indexed_from, high)
-        while span[0] <= span[1]:
+        has_more = indexed_from <= high
+        while has_more:
             found = [
                 revision for (revision,) in self._reader.rows(sql, agent, *span, self._size + BLOCK)
             ]
-            if len(found) == self._size + BLOCK:
+            if has_more := len(found) == self._size + BLOCK:
                 # Only whole blocks are given, so the last one waits for the next page.
                 edge = found[-1] - found[-1] % BLOCK
                 found = [revision for revision in found if not edge <= revision < edge + BLOCK]
                 span = (span[0], edge + BLOCK - 1) if self._log.reverse else (edge, span[1])
-            else:
-                span = (1, 0)
             opened = (
                 range(first, min(first + BLOCK, high + 1)) for first in found if not first % BLOCK
             )

@@ -324,7 +324,7 @@ class SqliteStore(Store, ForkAware):
             try:
                 if self._identity is not None:
                     self._identity.check_with_log()
-                connection = self._writer.connection or self._writer.open()
+                connection = self._writer.open()
                 cursor = connection.cursor()
                 try:
                     connection.set_busy_timeout(0 if self._is_hurried else self._busy_timeout)
