@@ -135,7 +135,10 @@ def _due_floor(reader: Reader, retention: Retention, head: Head) -> int:
             floor = max(floor, _first_since(reader, head, head.now - age))
     if floor > head.floor:
         # A step reads as of its claim. Claims that come after this read are above the floor.
-        floor = min([floor, *(claim for (claim,) in reader.rows(_CLAIMS))])
+        claims = [claim for (claim,) in reader.rows(_CLAIMS)]
+        # Counted from the same snapshot, as a step may have ended since the head was read.
+        floor = max(floor, floor_by_count(retention, reader.head.revision, head.floor))
+        floor = min([floor, *claims])
     return max(floor, head.floor)
 
 
