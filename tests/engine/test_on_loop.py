@@ -46,6 +46,28 @@ async def test_callers_that_are_ready_together_share_one_commit_on_the_loop(boar
     assert on_loop == [True]
 
 
+async def test_a_lone_writer_still_lets_other_tasks_run_and_join_it(board, on_loop):
+    async def write(name, count):
+        for _ in range(count):
+            await board.append("stream", [name])
+
+    await write("alone", 3)
+    other = asyncio.create_task(write("other", 20))
+    await write("first", 20)
+    await other
+    names = [item.value for item in await board.read("stream")]
+    assert names.index("other") <= 1 + 8
+    assert len(on_loop) < len(names) - 10, "They did not share commits"
+
+
+async def test_cancelling_the_caller_who_gathers_a_batch_leaves_the_others_theirs(board):
+    first, second = (asyncio.create_task(board.append("stream", [n])) for n in range(2))
+    await asyncio.sleep(0)
+    first.cancel()
+    assert await second == 1
+    assert await board.append("stream", [2]) == 2
+
+
 async def test_a_slow_disk_is_left_to_the_thread_until_it_is_fast_again(
     board, on_loop, monkeypatch
 ):
@@ -103,11 +125,12 @@ def test_ctrl_c_in_a_loops_commit_leaves_no_caller_waiting(sqlite_url, monkeypat
 
     with swarmboard.connect(sqlite_url) as board, closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(board.aio().put("first", 1, version=0))
-        append = loop.create_task(board.aio().append("stream", [1]))
+        struck, append = (loop.create_task(board.aio().append("stream", [1])) for _ in range(2))
         with monkeypatch.context() as patch:
             patch.setattr(sqlite_store, "apply", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 loop.run_until_complete(append)
+        assert isinstance(struck.exception(), KeyboardInterrupt)
         with pytest.raises(swarmboard.OutcomeUnknown, match="interrupted"):
             loop.run_until_complete(append)
         assert board.append("stream", [2]) == 1

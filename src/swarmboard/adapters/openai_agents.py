@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import types
+from collections.abc import Callable, Coroutine, Generator
 from posixpath import join
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from swarmboard import AsyncBoard, AsyncTransaction, Board, Item, OutcomeUnknown, Unavailable
 from swarmboard.adapters.boards import check_board
@@ -25,8 +25,6 @@ with needs_extra("openai-agents"):
 
 if TYPE_CHECKING:
     from agents.memory.session import _CompactionSnapshot
-
-T = TypeVar("T")
 
 
 class BoardSession(SessionABC):
@@ -67,7 +65,7 @@ class BoardSession(SessionABC):
 
     async def clear_session(self) -> None:
         """Delete the conversation, from the board's history too."""
-        await _settled(self._board.purge(self.stream))
+        await await_session_mutation(self._board.purge(self.stream))
 
     # The SDK's wrappers look for the names below. Without them `EncryptedSession` with a wrong key
     # would pop every item, and compaction would clear the session and refill it in two commits.
@@ -82,7 +80,7 @@ class BoardSession(SessionABC):
                 validate(tail[0].value)
             return True
 
-        popped = await _settled(self._replace_tail(1, [], only_if=check))
+        popped = await await_session_mutation(self._replace_tail(1, [], only_if=check))
         return popped[0].value if popped else None
 
     async def _get_compaction_snapshot(
@@ -134,15 +132,28 @@ class BoardSession(SessionABC):
         return removed
 
 
-async def _settled(write: Awaitable[T]) -> T:
-    """The SDK's `await_session_mutation`, paid for only after a cancellation."""
-    task = asyncio.ensure_future(write)
+@types.coroutine
+def _settled(append: Coroutine[Any, Any, int]) -> Generator[Any, None, None]:
+    """The SDK's `await_session_mutation` for an append, without the cost of a task.
+
+    A task passes its cancellation on to the future that it awaits. So this drives the append
+    itself, and lets the task await only `asyncio.wait`, which passes nothing on.
+    """
+    cancelled = None
     try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        with suppress(Exception):
-            await await_session_mutation(task)
-        raise
+        future = append.send(None)
+        while True:
+            try:
+                yield from (None,) if future is None else asyncio.wait([future]).__await__()
+            except asyncio.CancelledError as error:
+                cancelled = cancelled or error
+            if future is None or future.done():
+                future = append.send(None)
+    except StopIteration:
+        return
+    finally:
+        if cancelled:
+            raise cancelled from None
 
 
 def _identities(items: list[Item]) -> list[tuple[int, int]]:

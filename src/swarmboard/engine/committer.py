@@ -17,7 +17,7 @@ from swarmboard.rules.command import SYSTEM, Command, Landed, Then
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.expiry import Sweep, Tick
 from swarmboard.rules.transactions import Verify
-from swarmboard.store.base import Store, busy
+from swarmboard.store.base import Store
 
 _BATCH_BYTES = 16 * 2**20
 _LONGEST_PAUSE = 0.02
@@ -40,7 +40,6 @@ class Committer:
     ) -> None:
         self._store, self._board, self._timeout, self._on_head = store, board, timeout, on_head
         self._source = Source(Reader(store, board))
-        self._apply = store.apply
         self._slow_commits = _SLOW_IN_A_ROW
 
     def commit(self, commands: Sequence[Command[Any]], horizon: int = NEVER) -> list[Any]:
@@ -78,49 +77,42 @@ class Committer:
 
     def commit_quickly(self, commands: Sequence[Command[Any]]) -> list[Any] | None:
         """For an event loop: commit at the first try, with no wait but for a fast disk, or not."""
-        self._apply = self._timed_apply  # only loops need to know how fast the disk is
         if self._slow_commits >= _SLOW_IN_A_ROW:
             return None
+        self._source.allowance = _QUICK_LOADS
+        draft = Draft(self._source, True)
         try:
-            _, decided, applied = self._store.without_waiting(
-                partial(self._attempt, commands, None, NEVER, is_hurried=True)
-            )
+            decisions = _decide(draft, commands)
+            batch = draft.seal(NEVER)
+            if draft.size > _QUICK_BYTES or (
+                batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS
+            ):
+                return None
+            applied = self._apply(draft, batch, self._store.apply_at_once)
         except OutcomeUnknown as error:
             return [_left_in_doubt(command, error) for command in commands]
         except Unavailable:
             return None
-        return self._answer(commands, decided, applied) if applied.state == "done" else None
+        return self._answer(commands, decisions, applied) if applied.state == "done" else None
 
     def _attempt(
-        self,
-        commands: Sequence[Command[Any]],
-        suspects: list[tuple[str, str]] | None,
-        horizon: int,
-        *,
-        is_hurried: bool = False,
+        self, commands: Sequence[Command[Any]], suspects: list[tuple[str, str]] | None, horizon: int
     ) -> tuple[Draft, list[Any], Applied]:
-        self._source.allowance = _QUICK_LOADS if is_hurried else NEVER
+        self._source.allowance = NEVER
         draft = Draft(self._source, suspects is None)
         if suspects:
             draft.preload(suspects)
         decisions = _decide(draft, commands)
-        batch = draft.seal(horizon)
-        if is_hurried and (
-            draft.size > _QUICK_BYTES or sum(map(_limit_of, batch.takes)) > _QUICK_LOADS
-        ):
-            raise busy()
-        applied = self._apply(self._board, batch)
-        self._source.learn(draft, applied)
-        return draft, decisions, applied
+        return draft, decisions, self._apply(draft, draft.seal(horizon), self._store.apply)
 
-    def _timed_apply(self, board: int, batch: Batch) -> Applied:
+    def _apply(self, draft: Draft, batch: Batch, apply: Callable[[int, Batch], Applied]) -> Applied:
         started = time.monotonic()
-        applied = self._store.apply(board, batch)
-        # Only a batch that waited for the disk says how fast that is.
-        if applied.state == "done" and (batch.topics or any(applied.taken)):
-            quick = _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions
-            is_slow = time.monotonic() - started > quick
-            self._slow_commits = self._slow_commits + 1 if is_slow else 0
+        applied = apply(self._board, batch)
+        if time.monotonic() - started > _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions:
+            self._slow_commits += 1
+        elif self._slow_commits and _waited_for_disk(batch, applied):
+            self._slow_commits = 0
+        self._source.learn(draft, applied)
         return applied
 
     def _answer(
@@ -128,15 +120,15 @@ class Committer:
     ) -> list[Any]:
         self._on_head(applied.head)
         landed = Landed(applied.base, applied.time, applied.taken)
-        answers: list[Any] = []
-        for command, decided in zip(commands, decisions, strict=False):
-            if isinstance(decided, Exception):
-                answers.append(_settled(decided, landed))
-            else:
-                answers.append(command.answer(decided, landed))
+        for place, decided in enumerate(decisions):
+            decisions[place] = (
+                _settled(decided, landed)
+                if isinstance(decided, Exception)
+                else commands[place].answer(decided, landed)
+            )
         if len(decisions) < len(commands):
-            answers += map(Then, commands[len(decisions) :])
-        return answers
+            decisions += map(Then, commands[len(decisions) :])
+        return decisions
 
     def _sweep(self) -> None:
         more: Any = True
@@ -144,6 +136,10 @@ class Committer:
             (more,) = self.commit([Sweep(SYSTEM)], horizon=0)
             if isinstance(more, Exception):
                 raise more
+
+
+def _waited_for_disk(batch: Batch, applied: Applied) -> bool:
+    return applied.state == "done" and bool(batch.topics or any(applied.taken))
 
 
 def _left_in_doubt(command: Command[Any], error: OutcomeUnknown) -> Error:
@@ -160,7 +156,7 @@ def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
         wanted += command.wants()
         if command.by.task is not None:
             wanted.append((Space.TASK, command.by.task))
-    if wanted:
+    if len(wanted) > 1:
         draft.preload(wanted)
     decisions = []
     for command in commands:

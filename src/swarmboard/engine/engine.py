@@ -12,7 +12,7 @@ from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
 from swarmboard.model.batch import Head
 from swarmboard.model.errors import Unavailable, in_doubt
-from swarmboard.rules.command import SYSTEM, Command, Operation
+from swarmboard.rules.command import SYSTEM, Command, Operation, Then
 from swarmboard.rules.expiry import Tick
 from swarmboard.store import base
 from swarmboard.store.forks import ForkAware
@@ -84,7 +84,9 @@ class Engine(WritingBackend, ForkAware):
             raise base.closed()
         result: Any
         if isinstance(operation, Command):
-            (result,) = await self._writer.run_async((operation,))
+            result = self._writer.run_alone(operation)
+            if type(result) is Then:
+                (result,) = await self._writer.run_async((result.command,))
             if isinstance(result, Exception):
                 raise result
             return result  # type: ignore[no-any-return]

@@ -1,14 +1,13 @@
 """Loads rows for drafts, and keeps those that the next commit will probably need."""
 
-from collections.abc import Iterable
-
-from msgspec.structs import replace
+from collections import defaultdict
+from typing import Any
 
 from swarmboard.engine.reader import TASKS, Reader
 from swarmboard.model.batch import NEVER, Applied, Head
 from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, RECORD_COLUMNS, Record, Space, TaskRow
-from swarmboard.rules.draft import GROUPS, Cached, Draft, state_of
+from swarmboard.rules.draft import GROUPS, Cached, Draft
 from swarmboard.store.base import busy
 from swarmboard.store.tables import by_expiry
 
@@ -18,9 +17,7 @@ _HELD_CONTEXT = 8192
 _RANGE = 10_000
 _OF_SPACE = f"SELECT space, {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1 AND space ="
 _GROUPS = {
-    group: " UNION ALL ".join(
-        [*(f"{_OF_SPACE} '{space}'" for space in spaces), f"{_OF_SPACE} 'stamp' AND key = $2"]
-    )
+    group: " UNION ALL ".join(f"{_OF_SPACE} '{space}'" for space in spaces)
     for group, spaces in GROUPS.items()
 }
 _EXPIRED = by_expiry(("space, key", f"'{Space.TASK}', id"), until="$2", limit="$3")
@@ -31,80 +28,58 @@ class Source:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        #: Tasks that this process has claimed.
-        self._held: dict[str, TaskRow] = {}
-        #: The heads of streams that it has written.
-        self._streams: dict[str, Record] = {}
+        #: By space: the tasks that this process has claimed, and the streams that it has written.
+        self._held: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._groups: dict[str, Cached] = {}
-        self._doubted: set[str] = set()
+        self.known_empty: tuple[int, int, frozenset[str]] = (NEVER, NEVER, frozenset())
         #: How many more rows it may load before it raises `Unavailable`.
         self.allowance = NEVER
 
     def learn(self, draft: Draft, applied: Applied) -> None:
-        self._reader.head = applied.head
-        if applied.state == "overdue":
-            return
-        held = self._held
-        if applied.state == "stale":
-            self._doubted.update(self._groups)
-            for _, key in draft.guarded:
-                held.pop(key, None)
-                self._streams.pop(key, None)
-            return
-        self._doubted |= draft.changed_groups
-        if Space.STREAM in draft.written:
-            if len(self._streams) > _HELD_ROWS:
-                self._streams.clear()
-            for name, head in draft.written[Space.STREAM].items():
-                self._streams.pop(name, None)
-                if head is not None:
-                    version = head.version - NEXT + applied.base
-                    self._streams[name] = replace(head, version=version, time=applied.time)
-        for task_id in draft.written.get(Space.TASK, ()):
-            held.pop(task_id, None)
-        for tasks in applied.taken:
-            if len(held) > _HELD_ROWS:
-                held.clear()
-            for task in tasks:
-                if not task.gate and len(task.context) <= _HELD_CONTEXT:
-                    held[task.id] = task
+        head = self._reader.head = applied.head
+        if head.setup > self.known_empty[0] or head.holds > self.known_empty[1]:
+            self._note_empty()
+        if applied.state == "done":
+            if Space.STREAM in draft.written:
+                self._hold_streams(draft.written[Space.STREAM], applied)
+            if applied.taken or Space.TASK in draft.written:
+                self._hold_tasks(draft.written[Space.TASK], applied)
+        elif applied.state == "stale":
+            for space, key in draft.guarded:
+                self._held[space].pop(key, None)
 
     def head(self) -> Head:
-        if not hasattr(self._reader, "head"):
+        try:
+            return self._reader.head
+        except AttributeError:
             self._reader.rows()
-        return self._reader.head
+            return self._reader.head
 
-    def records(self, space: str, keys: list[str]) -> Iterable[Record]:
-        if space == Space.STREAM and all(map(self._streams.__contains__, keys)):
-            return map(self._streams.__getitem__, keys)
-        self._spend(len(keys))
-        return self._reader.records(space, keys)
+    def row(self, space: str, key: str) -> Record | TaskRow | None:
+        return self._held[space].get(key) or self.rows(space, [key])[key]
 
-    def tasks(self, ids: list[str]) -> Iterable[TaskRow]:
-        held = self._held
-        found = [held[task_id] for task_id in ids if task_id in held]
-        if len(found) < len(ids):
-            self._spend(len(ids) - len(found))
-            found += self._reader.tasks([task_id for task_id in ids if task_id not in held])
+    def rows(self, space: str, keys: list[str]) -> dict[str, Record | TaskRow | None]:
+        found = dict(zip(keys, map(self._held[space].get, keys), strict=True))
+        if missing := [key for key, row in found.items() if row is None]:
+            self._spend(len(missing))
+            if space == Space.TASK:
+                found.update({task.id: task for task in self._reader.tasks(missing)})
+            else:
+                found.update({each.key: each for each in self._reader.records(space, missing)})
         return found
 
     def cached(self, group: str) -> Cached:
         known = self._groups.get(group)
-        if known and not known.busy:
-            if group not in self._doubted:
-                return known
-            stamps = self._reader.records(Space.STAMP, [group])
-            if known.stamp == state_of(stamps[0] if stamps else None):
-                self._doubted.discard(group)
-                return known
-        tables: dict[str, dict[str, Record]] = {s: {} for s in (*GROUPS[group], Space.STAMP)}
-        for space, *columns in self._reader.rows(_GROUPS[group], group):
+        if known and known.stamp == getattr(self._reader.head, group) and not known.busy:
+            return known
+        tables: dict[str, dict[str, Record]] = {space: {} for space in GROUPS[group]}
+        for space, *columns in self._reader.rows(_GROUPS[group]):
             tables[space][columns[0]] = Record(*columns)
-        stamp = state_of(tables.pop(Space.STAMP).get(group))
+        head = self._reader.head
+        stamp = getattr(head, group)
         is_busy = group == "holds" and known is not None and known.stamp != stamp
-        empty = frozenset(space for space, table in tables.items() if not table)
-        self._groups[group] = Cached(tables, stamp, self._reader.head.revision, empty, is_busy)
-        self._doubted.discard(group)
+        self._groups[group] = Cached(tables, stamp, head.revision, is_busy)
+        self._note_empty()
         return self._groups[group]
 
     def under(
@@ -127,6 +102,34 @@ class Source:
     def version_at(self, key: str, revision: int) -> int:
         entry = self._reader.past([key], revision).get(key)
         return entry.version if entry else 0
+
+    def _note_empty(self) -> None:
+        stamps, empty = dict.fromkeys(GROUPS, NEVER), set[str]()
+        for name, group in self._groups.items():
+            if group.stamp == getattr(self._reader.head, name) and not group.busy:
+                stamps[name] = group.stamp
+                empty.update(space for space, table in group.tables.items() if not table)
+        self.known_empty = stamps["setup"], stamps["holds"], frozenset(empty)
+
+    def _hold_streams(self, written: dict[str, Record | None], applied: Applied) -> None:
+        held = self._held[Space.STREAM]
+        if len(held) > _HELD_ROWS:
+            held.clear()
+        for name, head in written.items():
+            held[name] = head and Record(
+                name, head.version - NEXT + applied.base, head.value, None, head.agent, applied.time
+            )
+
+    def _hold_tasks(self, written: dict[str, TaskRow], applied: Applied) -> None:
+        held = self._held[Space.TASK]
+        for task_id in written:
+            held.pop(task_id, None)
+        for tasks in applied.taken:
+            if len(held) > _HELD_ROWS:
+                held.clear()
+            for task in tasks:
+                if not task.gate and len(task.context) <= _HELD_CONTEXT:
+                    held[task.id] = task
 
     def _spend(self, rows: int) -> None:
         self.allowance -= rows

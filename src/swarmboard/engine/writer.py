@@ -2,12 +2,14 @@
 
 import copy
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import repeat
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from swarmboard.engine.bell import Bell
 from swarmboard.engine.lazy import asyncio
@@ -17,6 +19,7 @@ from swarmboard.rules.command import Command, Then
 #: Jobs join a batch until it has this many commands. Then their callers can work during the next.
 BATCH_COMMANDS = 128
 _IDLE_SECONDS = 5
+_TURNS_ALONE = 7
 _INTERRUPTED = "The commit was interrupted, and may or may not have landed."
 
 
@@ -29,26 +32,37 @@ class Committing(Protocol):
 Commit = Callable[[Sequence[Command[Any]]], list[Any] | None]
 
 
-class Job:
-    """One caller's commands. A place in `results` holds what to run next, until it is answered."""
+class Job(Struct, eq=False):
+    """One caller's commands."""
 
-    __slots__ = ("abandoned", "commands", "done", "future", "open", "results")
+    commands: Sequence[Command[Any]]
+    #: What is still to run: the commands at first, and later what their answers ask for.
+    todo: Sequence[Command[Any]]
+    results: Any = None
+    future: "asyncio.Future[None] | None" = None
+    done: Bell | None = None
+    abandoned: bool = False
 
-    def __init__(self, commands: Sequence[Command[Any]]) -> None:
-        self.commands = commands
-        self.results: list[Any] = list(commands)
-        self.open: Sequence[int] = range(len(commands))
-        self.future: asyncio.Future[None] | None = None
-        self.done: Bell | None = None
-        self.abandoned = False
+    def take(self, answers: list[Any]) -> None:
+        if self.results:
+            later = iter(answers)
+            answers = [next(later) if type(each) is Then else each for each in self.results]
+        self.results = answers
+        if Then in map(type, answers):
+            self.todo = [each.command for each in answers if type(each) is Then]
+        else:
+            self.todo = ()
 
 
 class Writer:
     def __init__(self, committer: Committing, on_loop: Commit | None = None) -> None:
         """With `on_loop`, an event loop tries that before it hands a batch to the thread."""
         self._committer, self._on_loop = committer, on_loop
-        #: The loop that will dispatch the queue when its ready callers have all joined.
+        #: The loop on which a caller waits for the other ready ones to join, and then dispatches.
         self._gathering: asyncio.AbstractEventLoop | None = None
+        #: The task whose last write nobody joined, and how many it may make before it asks again.
+        self._loner: Callable[[], object] = object
+        self._turns_alone = 0
         self._committing = threading.Lock()
         self._queue: deque[Job] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
@@ -66,40 +80,72 @@ class Writer:
                 (result,) = self._committer.commit([result.command])
         if not isinstance(result, Then):
             return result
-        return self._wait_for(Job([result.command]))[0]
+        return self._wait_for([result.command])[0]
+
+    def run_alone(self, command: Command[Any]) -> Any:
+        """Commit on the spot for a task that has had the writer to itself, or else give `Then`.
+
+        Every few commits it has to use `run_async`, which lets other tasks run and join it.
+        """
+        if (
+            not (self._turns_alone and self._on_loop)
+            or self._loner() is not asyncio.current_task()
+            or self._queue
+            or self._committing.locked()
+        ):
+            return Then(command)
+        self._turns_alone -= 1
+        with self._committing:
+            if answers := self._on_loop((command,)):
+                return answers[0]
+        self._turns_alone = 0
+        return Then(command)
 
     async def run_async(
         self, commands: Sequence[Command[Any]], *, at_once: bool = False, may_block: bool = False
     ) -> list[Any]:
         """`at_once` waits for no other caller to join. With `may_block` too, the loop commits."""
-        job = Job(commands)
+        job = Job(commands, commands)
         loop = asyncio.get_running_loop()
-        job.future = loop.create_future()
         try:
             self._queue.append(job)
             if at_once:
                 self._dispatch(loop, self._committer.commit if may_block else self._on_loop)
             elif self._gathering is not loop:
-                loop.call_soon(self._dispatch, loop, self._on_loop)
-                self._gathering = loop
-            await job.future
+                await self._gather(loop)
+            job.future = loop.create_future()
+            if job.todo:  # one that finishes from here on finds the future
+                await job.future
         except BaseException:
             self._abandon(job)
             raise
-        return job.results
+        return job.results or []
 
     def drain(self) -> None:
         """Wait for what has been submitted, such as the release of an abandoned claim."""
         while self._thread is not None or self._queue:
-            self._wait_for(Job([]))
+            self._wait_for([])
             if not self._queue:
                 return
 
-    def _wait_for(self, job: Job) -> list[Any]:
-        job.done = Bell()
+    async def _gather(self, loop: "asyncio.AbstractEventLoop") -> None:
+        """Let the loop's other ready callers join the queue, and then dispatch it."""
+        try:
+            self._gathering = loop
+            await asyncio.sleep(0)
+        finally:
+            self._gathering = None
+        self._turns_alone = 0
+        if len(self._queue) == 1 and (task := asyncio.current_task(loop)):
+            self._loner, self._turns_alone = weakref.ref(task), _TURNS_ALONE
+        self._dispatch(loop, self._on_loop)
+
+    def _wait_for(self, commands: list[Command[Any]]) -> Any:
+        done = Bell()
+        job = Job(commands, commands, done=done)
         try:
             self._submit(job)
-            job.done.wait()
+            done.wait()
         except BaseException:
             self._abandon(job)
             raise
@@ -110,7 +156,6 @@ class Writer:
         self._nudge()
 
     def _dispatch(self, loop: "asyncio.AbstractEventLoop", commit: Commit | None) -> None:
-        self._gathering = None
         try:
             is_small = 0 < len(self._queue) <= BATCH_COMMANDS
             if commit and is_small and not self._committing.locked():
@@ -161,71 +206,63 @@ class Writer:
                 ]
             except BaseException:
                 # Ctrl-C has struck a loop's commit, and some callers may be on other threads.
-                _wake(self._hand_out(jobs, map(OutcomeUnknown, repeat(_INTERRUPTED))), here)
+                _wake(self._hand_out(jobs, [OutcomeUnknown(_INTERRUPTED) for _ in commands]), here)
                 raise
             if answers is None:
                 self._queue.extendleft(reversed(jobs))
                 return
-            finished = self._hand_out(jobs, iter(answers))
+            finished = self._hand_out(jobs, answers)
         _wake(finished, here)
 
     def _next_batch(self) -> tuple[list[Job], list[Command[Any]]]:
-        jobs: dict[Job, None] = {}
+        jobs: list[Job] = []
         commands: list[Command[Any]] = []
-        # Jobs that arrive meanwhile wait, so that none is in one batch twice.
-        for _ in range(len(self._queue)):
+        # Jobs that arrive meanwhile wait, so that none is in one batch with its own clean-up.
+        left = len(self._queue)
+        while left and len(commands) < BATCH_COMMANDS:
+            left -= 1
             job = self._queue.popleft()
             if job.abandoned:
-                if job in jobs:
-                    self._queue.append(job)
-                    continue
                 job = _clean_up(job)
-            jobs[job] = None
-            commands += map(job.results.__getitem__, job.open)
-            if len(commands) >= BATCH_COMMANDS:
-                break
-        return list(jobs), commands
+            jobs.append(job)
+            commands += job.todo
+        return jobs, commands
 
-    def _hand_out(self, jobs: list[Job], answers: Iterator[Any]) -> list[Job]:
+    def _hand_out(self, jobs: list[Job], answers: list[Any]) -> list[Job]:
         """Returns the jobs that are finished. The others queue again."""
-        finished = []
+        finished: list[Job] = []
+        end = 0
         for job in jobs:
-            still_open = []
-            for place in job.open:
-                job.results[place] = answer = next(answers)
-                if type(answer) is Then:
-                    job.results[place] = answer.command
-                    still_open.append(place)
-            job.open = still_open
-            if still_open:
-                self._queue.append(job)
-            else:
-                finished.append(job)
+            job.take(answers[end : (end := end + len(job.todo))])
+            (self._queue if job.todo else finished).append(job)
         return finished
 
 
 def _clean_up(job: Job) -> Job:
     """A job that gives back what an abandoned one has won. The rest of that one never runs."""
     undoing: list[Command[Any]] = []
-    for place, (command, result) in enumerate(zip(job.commands, job.results, strict=True)):
-        if place in job.open:
-            undoing += result.undo_unsent()
-        elif not isinstance(result, Exception):
+    for command, result in zip(job.commands, job.results or (), strict=False):
+        if not isinstance(result, Exception | Then):
             undoing += command.undo(result)
-    job.commands, job.results, job.open = (), [], ()
-    return Job(undoing)
+    for command in job.todo:
+        undoing += command.undo_unsent()
+    job.commands = job.todo = ()
+    return Job(undoing, undoing)
 
 
 def _wake(jobs: list[Job], here: "asyncio.AbstractEventLoop | None") -> None:
-    by_loop: dict[Any, list[asyncio.Future[None]]] = defaultdict(list)
+    elsewhere: dict[Any, list[asyncio.Future[None]]] = {}
     for job in jobs:
-        if job.future is not None:
-            by_loop[job.future.get_loop()].append(job.future)
-        elif job.done is not None:
-            job.done.ring()
-    _resolve(by_loop.pop(here, []))
-    for loop, futures in by_loop.items():
-        call_on_loop(loop, _resolve, futures)
+        future = job.future
+        if future is None:
+            if job.done is not None:
+                job.done.ring()
+        elif (loop := future.get_loop()) is not here:
+            elsewhere.setdefault(loop, []).append(future)
+        elif not future.done():
+            future.set_result(None)
+    for loop in elsewhere:
+        call_on_loop(loop, _resolve, elsewhere[loop])
 
 
 def _resolve(futures: list["asyncio.Future[None]"]) -> None:

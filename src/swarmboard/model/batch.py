@@ -36,6 +36,9 @@ class Head(Struct, frozen=True, gc=False):
     changes: int
     work: int
     releases: int
+    #: One stamp per group of cached spaces, which grows whenever the group changes.
+    setup: int = 0
+    holds: int = 0
 
 
 class Take(Struct, frozen=True, gc=False):
@@ -72,6 +75,9 @@ class Batch(Struct):
     guards: list[tuple[str, str, int, int]] = []
     #: (space, low key, high key, revision): no row in that half-open range is newer.
     ranges: list[tuple[str, str, str, int]] = []
+    #: The stamps of the cached groups are no higher.
+    setup: int = NEVER
+    holds: int = NEVER
     #: The board is not compacted past this revision.
     oldest: int = NEVER
     #: Nothing that expired by this time, or by now if that is earlier, is still there.
@@ -80,6 +86,8 @@ class Batch(Struct):
     records: list[tuple[str, str, int, str | None, int | None, str]] = []
     #: The same, for records that keep the expiry that they have.
     rewritten: list[tuple[str, str, int, str | None, int | None, str]] = []
+    #: The same, with or without a new expiry, and then the version that the record must still have.
+    replaced: list[tuple[Any, ...]] = []
     #: (space, key)
     erased: list[tuple[str, str]] = []
     #: From `TaskRow.dump`. A posted task's row goes on with its priority, position and root, and an
@@ -104,6 +112,8 @@ class Batch(Struct):
     topics: int = 0
     #: It makes a task ready that was posted before.
     reopens: bool = False
+    changes_setup: bool = False
+    changes_holds: bool = False
 
 
 class Applied(Struct, frozen=True):

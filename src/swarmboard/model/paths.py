@@ -70,7 +70,7 @@ def owned(owner: str, name: str | int | None = None) -> str:
 
 def item_key(stream: str, position: int) -> str:
     """Where the log files a stream's item: under the stream's path, where no user's key can be."""
-    return f"{stream}//{position:012}"
+    return f"{stream}//{str(position).zfill(12)}"
 
 
 def split_item_key(key: str) -> tuple[str, int]:

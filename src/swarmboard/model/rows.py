@@ -40,7 +40,7 @@ class Space:
     MEMO: Final = "memo"  # what `once`, `effect` and `ask` stored, under the task
     QUESTION: Final = "question"
     WORKER: Final = "worker"
-    STAMP: Final = "stamp"  # changes whenever a group of spaces does
+    STAMP: Final = "stamp"  # changes whenever a task is parked
     SETTING: Final = "setting"
     TOKEN: Final = "token"
     RECEIPT: Final = "receipt"

@@ -4,9 +4,8 @@ import dataclasses
 import hashlib
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,7 +19,6 @@ NULL = Raw(b"null")
 #: In place of a value that was not given.
 ABSENT = Raw()
 
-text_of: Callable[[Raw], str] = partial(str, encoding="utf-8")
 decode = msgspec.json.Decoder().decode
 _dump = msgspec.json.Encoder().encode
 # Python refuses to read or print integers of more than 4,300 digits.
@@ -78,6 +76,10 @@ def check_several(values: Any, what: str) -> Iterable[Any]:
     if _is_model(values):
         raise Invalid(f"The {what} must be a list, not one {type(values).__name__}.")
     return values
+
+
+def text_of(raw: Raw) -> str:
+    return str(raw, "utf-8")
 
 
 def dumps(trusted: Any) -> str:

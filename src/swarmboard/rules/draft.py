@@ -18,7 +18,8 @@ from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, Record, Space, TaskRow, dump_detail
 from swarmboard.rules.command import SYSTEM, Caller
 
-#: Small spaces that most writes consult. A process caches each group whole, under one stamp.
+#: Small spaces that most writes consult. A process caches each group whole. `Head` and `Batch`
+#: have a stamp of each name.
 GROUPS = {
     "setup": (Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION),
     "holds": (Space.LOCK, Space.TURN, Space.TICKET),
@@ -26,6 +27,7 @@ GROUPS = {
 _GROUP_OF = {space: group for group, spaces in GROUPS.items() for space in spaces}
 _Guards = dict[tuple[str, str], tuple[str, str, int, int]]
 _UNSET: Any = object()
+_UNGUARDED = ("", "", -NEXT, NEXT)
 _by_space: Any = partial(defaultdict, dict)
 _CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
 
@@ -36,8 +38,6 @@ class Cached(Struct):
     tables: dict[str, dict[str, Record]]
     stamp: int
     revision: int
-    #: Its spaces that hold nothing.
-    empty: frozenset[str]
     #: The group changes so often that a guard on its stamp would keep failing. Guard rows instead.
     busy: bool = False
 
@@ -45,9 +45,12 @@ class Cached(Struct):
 class Source(Protocol):
     """Where a draft's rows come from. They need not be one snapshot, as guards check them."""
 
+    #: Two stamps, and the cached spaces that hold nothing as long as those stand: usually all.
+    known_empty: tuple[int, int, frozenset[str]]
+
     def head(self) -> Head: ...
-    def records(self, space: str, keys: list[str]) -> Iterable[Record]: ...
-    def tasks(self, ids: list[str]) -> Iterable[TaskRow]: ...
+    def row(self, space: str, key: str) -> Record | TaskRow | None: ...
+    def rows(self, space: str, keys: list[str]) -> dict[str, Record | TaskRow | None]: ...
     def cached(self, group: str) -> Cached: ...
     def under(
         self, space: str, path: str, *, newer_than: int, after: str | None, limit: int
@@ -84,16 +87,14 @@ class Draft(Struct):
     version: int = NEXT + 1
     #: A rough count of the bytes to write.
     size: int = 0
-    #: The cached groups that the batch writes to.
-    changed_groups: set[str] = set()
     #: The rows that the batch writes, by space and key. None stands for an erased one.
     written: defaultdict[str, dict[str, Any]] = field(default_factory=_by_space)
     _loaded: defaultdict[str, dict[str, Any]] = field(default_factory=_by_space)
     _batch: Batch = field(default_factory=Batch)
     _tables: dict[str, Mapping[str, Record]] = {}
     _cached: dict[str, Cached] = {}
-    #: Cached spaces with nothing in them and a guard that says so: the usual case.
-    _empty: set[str] = set()
+    #: Cached spaces with nothing in them and a guard that says so.
+    _empty: frozenset[str] | None = None
     _guards: _Guards = {}
     _ranges: set[tuple[str, str, str, int]] = set()
     _undo: list[tuple[str, str, Any]] = []
@@ -126,7 +127,6 @@ class Draft(Struct):
         while self._undo:
             space, key, before = self._undo.pop()
             self._tables.pop(space, None)
-            self._empty.discard(space)
             if before is _UNSET:
                 del self.written[space][key]
             else:
@@ -141,14 +141,7 @@ class Draft(Struct):
             if key not in self._loaded[space]:
                 missing.setdefault(space, []).append(key)
         for space, keys in missing.items():
-            found: dict[str, Any] = dict.fromkeys(keys)
-            if space == Space.TASK:
-                for task in self.source.tasks(keys):
-                    found[task.id] = task
-            else:
-                for record in self.source.records(space, keys):
-                    found[record.key] = record
-            self._loaded[space].update(found)
+            self._loaded[space].update(self.source.rows(space, keys))
 
     def get(self, space: str, key: str) -> Record | None:
         """The record, unless it is absent or deleted."""
@@ -213,6 +206,8 @@ class Draft(Struct):
 
     def table(self, space: str) -> Mapping[str, Record]:
         """A whole cached space. What matters in it must be looked up with the two methods below."""
+        if space in (self._empty or self._find_empty()):
+            return {}
         table = self._tables.get(space)
         if table is None:
             table = self._group(space).tables[space]
@@ -223,13 +218,10 @@ class Draft(Struct):
 
     def covering(self, space: str, key: str) -> Sequence[Record]:
         """The records of a cached space whose paths cover the key."""
-        if space in self._empty:
-            return ()
-        group = self._group(space)
-        if space in self._empty:  # loading the group has shown that
+        if space in (self._empty or self._find_empty()):
             return ()
         table, covering = self.table(space), paths.covering(key)
-        if group.busy:
+        if self._group(space).busy:
             for path in covering:
                 self._guard_cached(space, path)
         return [table[path] for path in covering if path in table]
@@ -329,15 +321,13 @@ class Draft(Struct):
         return self._guards
 
     def seal(self, horizon: int) -> Batch:
-        self.begin(SYSTEM)
-        for group in self.changed_groups:
-            if any(self.written[space] for space in GROUPS[group]):
-                self.put_quietly(Space.STAMP, group, "null")
+        """A row's guard moves into the row if that is rewritten, which saves the store a lookup."""
         batch = self._batch
+        if self._seq:
+            batch.revisions += 1
         batch.horizon = horizon
-        guards = self._guards.copy()
-        batch.ranges += self._ranges
         batch.topics = _CHANGE | _WORK if batch.runs else _CHANGE if batch.events else 0
+        guards = self._guards.copy()
         for space, rows in self.written.items():
             if not rows:
                 continue
@@ -345,12 +335,14 @@ class Draft(Struct):
             if space == Space.TASK:
                 self._seal_tasks(batch, rows.values(), guards)
             else:
-                self._seal_records(batch, space, rows)
-        batch.guards += guards.values()
+                self._seal_records(batch, space, rows, guards)
+        if guards:
+            batch.guards += guards.values()
+        if self._ranges:
+            batch.ranges += self._ranges
         return batch
 
     def _seal_tasks(self, batch: Batch, tasks: Iterable[TaskRow], guards: _Guards) -> None:
-        """An updated task's guard moves into its row, which saves the store a lookup."""
         loaded = self._loaded[Space.TASK]
         for task in tasks:
             if task.position > NEXT:
@@ -366,16 +358,30 @@ class Draft(Struct):
                 batch.topics |= _WORK
                 batch.reopens |= task.position < NEXT
 
-    def _seal_records(self, batch: Batch, space: str, records: dict[str, Record | None]) -> None:
+    def _seal_records(
+        self, batch: Batch, space: str, records: dict[str, Record | None], guards: _Guards
+    ) -> None:
+        # Only a version that the board has reached: once such a guard fails, it always will.
+        newest = self.source.head().revision
         for key, record in records.items():
-            if record is not None:
-                row = (space, key, record.version, record.value, record.expires, record.agent)
-                keeps = record.expires is not None and record.expires < NEXT
-                (batch.rewritten if keeps else batch.records).append(row)
+            if record is None:
+                batch.erased.append((space, key))
                 continue
-            batch.erased.append((space, key))
-            if _GROUP_OF.get(space) == "holds":
-                batch.topics |= _RELEASE
+            row = (space, key, record.version, record.value, record.expires, record.agent)
+            _, _, low, high = guards.get((space, key), _UNGUARDED)
+            if 0 < low == high <= newest:
+                del guards[space, key]
+                batch.replaced.append((*row, low))
+            elif record.expires is not None and record.expires < NEXT:
+                batch.rewritten.append(row)
+            else:
+                batch.records.append(row)
+        if space in _GROUP_OF:
+            if _GROUP_OF[space] == "setup":
+                batch.changes_setup = True
+            else:
+                batch.changes_holds = True
+                batch.topics |= _RELEASE if None in records.values() else 0
 
     def _write(self, space: str, key: str, row: Record | TaskRow | None) -> None:
         written = self.written[space]
@@ -386,15 +392,14 @@ class Draft(Struct):
             self._batch.soonest = min(self._batch.soonest, expires - NEXT)
         if space in _GROUP_OF:
             self._tables.pop(space, None)
-            self._empty.discard(space)
-            self.changed_groups.add(_GROUP_OF[space])
+            self._empty = None
 
     def _lookup(self, space: str, key: str) -> Any:
         row = self.written[space].get(key, _UNSET)
         if row is _UNSET:
             loaded = self._loaded[space]
             if key not in loaded:
-                self.preload([(space, key)])
+                loaded[key] = self.source.row(space, key)
             row = loaded[key]
             state = state_of(row)
             self._guard(space, key, state, state)
@@ -402,13 +407,22 @@ class Draft(Struct):
 
     def _group(self, space: str) -> Cached:
         name = _GROUP_OF[space]
-        if name not in self._cached:
-            group = self._cached[name] = self.source.cached(name)
-            if not group.busy:
-                self._guard(Space.STAMP, name, group.stamp, group.stamp)
-                if name not in self.changed_groups:
-                    self._empty |= group.empty
-        return self._cached[name]
+        if name in self._cached:
+            return self._cached[name]
+        group = self._cached[name] = self.source.cached(name)
+        if not group.busy:
+            setattr(self._batch, name, min(group.stamp, getattr(self._batch, name)))
+        return group
+
+    def _find_empty(self) -> frozenset[str]:
+        setup, holds, empty = self.source.known_empty
+        batch = self._batch
+        if setup < batch.setup:
+            batch.setup = setup
+        if holds < batch.holds:
+            batch.holds = holds
+        self._empty = empty.difference(self.written)
+        return self._empty
 
     def _guard_cached(self, space: str, key: str) -> None:
         state = state_of(self._group(space).tables[space].get(key))

@@ -58,7 +58,7 @@ def edit_stream(draft: Draft, edit: StreamEdit) -> int:
     """Returns the new length."""
     stream = edit.stream
     head = draft.get(Space.STREAM, stream)
-    before: int = head.data if head else 0
+    before = int(head.value or 0) if head else 0
     length = edit.kept_of(before, head.agent if head else None)
     if length == before and not edit.items:
         return length

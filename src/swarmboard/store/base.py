@@ -2,7 +2,7 @@
 
 SQL above the stores is written once, in the part of PostgreSQL's dialect that SQLite's store can
 translate: tables are `swarmboard.name`, `$1` is the board, a list is matched with `= ANY($n)`, and
-`greatest` and `least` work.
+`greatest` and `least` work. Outside `Store.run`, a board's counters and time are read from `heads`.
 """
 
 from abc import ABC, abstractmethod
@@ -83,8 +83,8 @@ class Store(ABC):
         """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
         return work()
 
-    def without_waiting(self, work: Callable[[], T]) -> T:
-        """Like `exclusively`, but where that would wait for anyone, raise `Unavailable`."""
+    def apply_at_once(self, board: int, batch: Batch) -> Applied:
+        """Like `apply`, but where that would wait for anyone, raise `Unavailable`."""
         raise busy()
 
 

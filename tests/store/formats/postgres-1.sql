@@ -1,13 +1,13 @@
 SELECT pg_catalog.set_config('search_path', '', false);
 CREATE SCHEMA swarmboard;
-CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_ranges text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_events text[], IN p_members text, IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_guards text[], IN p_ranges text[], IN p_replaced text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_events text[], IN p_members text, IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -19,14 +19,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -58,7 +59,7 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         IF p_guards IS NOT NULL THEN 
     PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
@@ -74,7 +75,16 @@ END IF;
     WHERE CASE WHEN n.revision < v_base THEN EXISTS (
         SELECT FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
     ) END LIMIT 1;
-    EXIT writing WHEN FOUND; END IF;IF p_updated IS NOT NULL THEN 
+    EXIT writing WHEN FOUND; END IF;IF p_replaced IS NOT NULL THEN 
+    UPDATE swarmboard.records t SET version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END, value = n.value,
+        expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires - 9007199254740992 + v_now
+        WHEN n.expires > 0 THEN t.expires END, agent = n.agent, time = v_now
+    FROM (SELECT p_replaced[place][1] AS space, p_replaced[place][2] AS key, p_replaced[place][3]::bigint AS version, p_replaced[place][4] AS value, p_replaced[place][5]::bigint AS expires, p_replaced[place][6] AS agent, p_replaced[place][7]::bigint AS expected FROM (SELECT generate_series(1, array_length(p_replaced, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
+        AND t.version = n.expected AND t.value IS NOT NULL;
+    EXIT writing WHEN NOT FOUND;
+    GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < array_length(p_replaced, 1) THEN ROLLBACK; reply := ''; RETURN; END IF; END IF;IF p_updated IS NOT NULL THEN 
     UPDATE swarmboard.task_rows t SET
         kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END,
         claim = CASE WHEN n.claim > 9007199254740992 THEN n.claim - 9007199254740992 + v_base ELSE n.claim END, expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires - 9007199254740992 + v_now
@@ -86,7 +96,6 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
-    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
     IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF; END IF;IF p_records IS NOT NULL THEN 
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
@@ -215,8 +224,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -228,7 +240,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -244,14 +258,14 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_claims(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_claims(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -263,14 +277,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -302,7 +317,7 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         
         v_state := 'done';
@@ -387,8 +402,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -400,7 +418,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -416,14 +436,14 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_posts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_runs text[], IN p_members text, INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_posts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_runs text[], IN p_members text, INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -435,14 +455,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -474,7 +495,7 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         
     v_members := string_to_array(p_members, chr(30));
@@ -512,8 +533,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -525,7 +549,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -541,14 +567,14 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_puts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_records text[], IN p_events text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_puts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_guards text[], IN p_records text[], IN p_events text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -560,14 +586,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -599,7 +626,7 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         
     PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
@@ -637,8 +664,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -650,7 +680,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -666,14 +698,14 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_steps(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_updated text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_steps(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_updated text[], IN p_events text[], IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -685,14 +717,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -724,7 +757,7 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         
     UPDATE swarmboard.task_rows t SET
@@ -738,7 +771,6 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
-    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
     IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -828,8 +860,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -841,7 +876,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -857,14 +894,14 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_updates(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_guards text[], IN p_rewritten text[], IN p_events text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_updates(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_replaced text[], IN p_events text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     
 IF current_setting('transaction_isolation') || current_setting('enable_sort')
@@ -876,14 +913,15 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor, CASE WHEN manual_clock = 1 THEN time
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    CASE WHEN manual_clock = 1 THEN time
     ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
         
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -915,23 +953,18 @@ SELECT min(expires) FROM (SELECT * FROM (SELECT expires FROM swarmboard.records 
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
         
-    PERFORM FROM (SELECT p_guards[place][1] AS space, p_guards[place][2] AS key, p_guards[place][3]::bigint AS low, p_guards[place][4]::bigint AS high FROM (SELECT generate_series(1, array_length(p_guards, 1)) AS place) AS places OFFSET 0) AS n, LATERAL (
-        SELECT coalesce(CASE WHEN n.space = 'task'
-            THEN (SELECT version FROM swarmboard.task_rows t
-                WHERE t.board = p_board AND t.id = n.key)
-            ELSE (SELECT CASE WHEN value IS NULL THEN -version ELSE version END
-                FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
-        END, 0) AS state OFFSET 0
-    ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
-    EXIT writing WHEN FOUND;
-    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
-    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, NULL, agent, v_now
-    FROM (SELECT p_rewritten[place][1] AS space, p_rewritten[place][2] AS key, p_rewritten[place][3]::bigint AS version, p_rewritten[place][4] AS value, p_rewritten[place][5]::bigint AS expires, p_rewritten[place][6] AS agent FROM (SELECT generate_series(1, array_length(p_rewritten, 1)) AS place) AS places OFFSET 0) AS n
-    ON CONFLICT (board, space, key) DO UPDATE
-    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now;
+    UPDATE swarmboard.records t SET version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END, value = n.value,
+        expires = CASE WHEN n.expires > 9007199254740992 THEN n.expires - 9007199254740992 + v_now
+        WHEN n.expires > 0 THEN t.expires END, agent = n.agent, time = v_now
+    FROM (SELECT p_replaced[place][1] AS space, p_replaced[place][2] AS key, p_replaced[place][3]::bigint AS version, p_replaced[place][4] AS value, p_replaced[place][5]::bigint AS expires, p_replaced[place][6] AS agent, p_replaced[place][7]::bigint AS expected FROM (SELECT generate_series(1, array_length(p_replaced, 1)) AS place) AS places OFFSET 0) AS n
+    WHERE t.ctid = (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key)
+        AND t.version = n.expected AND t.value IS NOT NULL;
+    EXIT writing WHEN NOT FOUND;
+    GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < array_length(p_replaced, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
     SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
@@ -953,8 +986,11 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & 1),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
-        releases = releases + v_topics / 4
-    WHERE id = p_board RETURNING array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head;
+        releases = releases + v_topics / 4,
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+    WHERE id = p_board RETURNING array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
     WHERE board = p_board AND writer = p_writer AND serial < p_serial;
@@ -966,7 +1002,9 @@ IF v_topics > 0 OR v_saves THEN
         WHERE p_writer % 64 = 0 AND board = p_board AND time < v_now - 604800000000;
     END IF;
 ELSE
-    SELECT array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases]) INTO v_head FROM swarmboard.boards WHERE id = p_board;
+    SELECT array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+) INTO v_head FROM swarmboard.boards WHERE id = p_board;
 END IF;
     
 reply := format('["%s",%s,%s,%s,[%s]]', v_state, v_head, v_base, coalesce(v_time, v_now), v_taken);
@@ -1004,6 +1042,8 @@ CREATE TABLE swarmboard.boards (
     changes bigint DEFAULT 0 NOT NULL,
     work bigint DEFAULT 0 NOT NULL,
     releases bigint DEFAULT 0 NOT NULL,
+    setup bigint DEFAULT 0 NOT NULL,
+    holds bigint DEFAULT 0 NOT NULL,
     positions bigint DEFAULT 0 NOT NULL,
     reopened bigint DEFAULT 0 NOT NULL,
     manual_clock integer DEFAULT 0 NOT NULL
@@ -1071,6 +1111,22 @@ CREATE VIEW swarmboard.events AS
 CREATE TABLE swarmboard.format (
     version integer NOT NULL
 );
+CREATE VIEW swarmboard.heads AS
+ SELECT boards.id,
+    boards.name,
+    boards.revision,
+    boards.floor,
+    boards."time",
+    boards.alarm,
+    boards.changes,
+    boards.work,
+    boards.releases,
+    boards.setup,
+    boards.holds,
+    boards.positions,
+    boards.reopened,
+    boards.manual_clock
+   FROM swarmboard.boards;
 CREATE TABLE swarmboard.receipts (
     board integer NOT NULL,
     writer bigint NOT NULL,
@@ -1121,59 +1177,57 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798897149085062, 1798897150061898, 24, 6, 0, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798897149107506, 9007199254740991, 1, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798905663876443, 1798905664846005, 24, 6, 0, 4, 1, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798905663895368, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798897149054780, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798897149057644, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798897149059981, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798897149060695, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798897149061339, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798897149061898, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798897149062766, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798897149062766, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798897149062766, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798897149063410, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798897149065792, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798897149069332, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798897149070053, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798897149072035, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798897149075499, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798897149077181, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798897149078248, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798897149079657, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798897149080453, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798897149081752, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798897149082368, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798897149082937, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798897149083791, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798897149085062, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"id":"66416618f04c66a75eb5ae4","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798897149107506, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 9168882342839543639, 24, 'done', 21, 1798897149085062, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 4123603531805305104, 1, 'done', 0, 1798897149107506, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798897149054780, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798897149059981, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798897149061339, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1798897150061898, 1798897149061898, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798897149063410, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -2211361185919209, NULL, 1798897149068235, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, -2211361185919209, NULL, 1798897149068235, 'stamp', 'setup', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637137149069332, 1798897149069332, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -2937929981575683, NULL, 1798897149069332, 'stamp', 'holds', 'swarmboard', 'null');
-INSERT INTO swarmboard.records VALUES (1, -855467723017866, NULL, 1798897149077181, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -739362432999823, NULL, 1798897149078248, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -739362432999823, NULL, 1798897149078248, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798897149079657, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798897149079657, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798897149081752, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798897149083791, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798897149085062, 'question', '66416618f04c66a75eb5ae4', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798897149107506, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798897149070053, 1798897149075499, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798897149078248, 1798897149078248, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798897149079657, 1798897149079657, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637137149080453, 1798897149077181, 1798897149080453, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798897149082368, 1798897149085062, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"66416618f04c66a75eb5ae4"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798905663833737, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798905663836925, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798905663841337, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798905663844133, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798905663845168, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798905663846005, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798905663847282, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798905663847282, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798905663847282, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798905663848362, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798905663849163, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798905663853457, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798905663854695, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798905663858089, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798905663862865, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798905663865140, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798905663866976, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798905663868959, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798905663870016, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798905663871694, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798905663872617, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798905663873565, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798905663874712, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798905663876443, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, '{"id":"664185d146c09f7665ebe7d","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798905663895368, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 2478672603853517994, 24, 'done', 21, 1798905663876443, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 6572294517532587439, 1, 'done', 0, 1798905663895368, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798905663833737, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798905663841337, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798905663845168, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798905664846005, 1798905663846005, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798905663848362, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -4493170265785443, NULL, 1798905663851260, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637145663853457, 1798905663853457, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -2937621599076034, NULL, 1798905663865140, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -873359804256207, NULL, 1798905663866976, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -873359804256207, NULL, 1798905663866976, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798905663868959, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798905663868959, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798905663871694, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798905663874712, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798905663876443, 'question', '664185d146c09f7665ebe7d', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798905663895368, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798905663854695, 1798905663862865, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798905663866976, 1798905663866976, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798905663868959, 1798905663868959, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637145663870016, 1798905663865140, 1798905663870016, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798905663872617, 1798905663876443, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664185d146c09f7665ebe7d"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

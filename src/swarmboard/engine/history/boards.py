@@ -10,7 +10,7 @@ from swarmboard.rules.command import Caller
 _BOARDS = f"""
 SELECT name, revision, floor, (
     SELECT time FROM swarmboard.log WHERE board = b.id AND revision = b.revision AND seq = 0
-) FROM swarmboard.boards b WHERE NOT {hidden.IS_HIDDEN} AND $1 > 0
+) FROM swarmboard.heads b WHERE NOT {hidden.IS_HIDDEN} AND $1 > 0
 """
 
 

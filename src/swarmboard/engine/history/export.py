@@ -32,7 +32,7 @@ def _select(kind: type[Row]) -> str:
 
 
 _QUERIES = [
-    "SELECT name, revision, floor, time, positions FROM swarmboard.boards WHERE id = $1",
+    "SELECT name, revision, floor, time, positions FROM swarmboard.heads WHERE id = $1",
     *map(_select, ROWS),
 ]
 

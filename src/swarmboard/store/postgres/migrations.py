@@ -24,6 +24,8 @@ CREATE TABLE swarmboard.boards (
     changes bigint NOT NULL DEFAULT 0,
     work bigint NOT NULL DEFAULT 0,
     releases bigint NOT NULL DEFAULT 0,
+    setup bigint NOT NULL DEFAULT 0,
+    holds bigint NOT NULL DEFAULT 0,
     positions bigint NOT NULL DEFAULT 0,
     reopened bigint NOT NULL DEFAULT 0,
     manual_clock integer NOT NULL DEFAULT 0
@@ -95,6 +97,8 @@ CREATE TABLE swarmboard.log (
 CREATE FUNCTION swarmboard.as_jsonb(text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $sql$
     SELECT regexp_replace($1, '(?<!\\)((?:\\\\)*)\\u0000', '\1\\ufffd', 'g')::jsonb
 $sql$;
+
+CREATE VIEW swarmboard.heads AS SELECT * FROM swarmboard.boards;
 
 CREATE VIEW swarmboard.entries AS
 SELECT b.name AS board, key, swarmboard.as_jsonb(value) AS value, version, agent,

@@ -31,7 +31,7 @@ PLANNER = {
 #: anew in each transaction, so the usual batches have procedures with nothing else in them.
 PROCEDURES = {
     "apply_puts": ("guards", "records", "events"),
-    "apply_updates": ("guards", "rewritten", "events"),
+    "apply_updates": ("replaced", "events"),
     "apply_posts": ("runs", "members"),
     "apply_claims": ("takes",),
     "apply_steps": ("updated", "events", "takes"),
@@ -65,13 +65,14 @@ END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock({LOCK_CLASS}, p_board)::text;
 -- From here on, each statement sees all that the lock's last holder wrote.
-SELECT revision, revision + p_revisions, floor, {BOARD_TIME}, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_floor, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
+    {BOARD_TIME}, alarm, positions, reopened, 'stale'
+INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
 FROM swarmboard.boards WHERE id = p_board;
 """
 
 _UNUSUAL = f"""
-IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_alarm <= v_now THEN
+IF p_resent OR v_base IS NULL OR v_base < p_known OR v_is_stale OR v_alarm <= v_now THEN
     IF v_base IS NULL THEN RETURN; END IF;
     EXIT writing WHEN v_base < p_known;
     -- The same batch has been here before, or a later one has, which makes this one void.
@@ -91,11 +92,13 @@ IF p_resent OR v_base IS NULL OR v_base < p_known OR v_floor > p_oldest OR v_ala
             EXIT writing;
         END IF;
     END IF;
-    EXIT writing WHEN v_floor > p_oldest;
+    EXIT writing WHEN v_is_stale;
 END IF;
 """
 
-_HEAD = "array_to_json(ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases])"
+_HEAD = """array_to_json(
+    ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
+)"""
 
 _SAVE = f"""
 IF v_topics > 0 OR v_saves THEN
@@ -105,7 +108,8 @@ IF v_topics > 0 OR v_saves THEN
         changes = changes + (v_topics & {Topic.CHANGE.value}),
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & {Topic.WORK.value}) / {Topic.WORK.value},
-        releases = releases + v_topics / {Topic.RELEASE.value}
+        releases = releases + v_topics / {Topic.RELEASE.value},
+        setup = setup + p_changes_setup, holds = holds + p_changes_holds
     WHERE id = p_board RETURNING {_HEAD} INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
@@ -155,14 +159,15 @@ def _procedure(name: str, parts: tuple[str, ...]) -> str:
 CREATE OR REPLACE PROCEDURE swarmboard.{name}(
     p_board integer, p_writer bigint, p_serial bigint, p_resent boolean, p_known bigint,
     p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer, p_topics integer,
-    p_reopens boolean, p_soonest bigint, p_one_agent boolean,
+    p_reopens boolean, p_soonest bigint, p_one_agent boolean, p_setup bigint, p_holds bigint,
+    p_changes_setup integer, p_changes_holds integer,
     {arrays}, INOUT reply text
 ) LANGUAGE plpgsql AS $routine$
 DECLARE
-    v_base bigint; v_revision bigint; v_floor bigint; v_now bigint; v_time bigint; v_alarm bigint;
-    v_soonest bigint; v_positions bigint; v_expires bigint; v_count integer; v_topics integer := 0;
+    v_base bigint; v_revision bigint; v_now bigint; v_time bigint; v_alarm bigint; v_soonest bigint;
+    v_positions bigint; v_expires bigint; v_reopened bigint; v_count integer; v_topics integer := 0;
     v_state text; v_head text; v_rows text; v_taken text; v_take text[]; v_takes bigint[];
-    v_reopened bigint; v_saves boolean; v_members text[]; v_flushed pg_lsn;
+    v_is_stale boolean; v_saves boolean; v_members text[]; v_flushed pg_lsn;
 BEGIN
     {_LOCK_AND_LOOK}
     <<writing>>

@@ -9,6 +9,7 @@ from swarmboard.store.tables import BLOCK, READY
 
 #: Between the ids and contexts in `members`. Their ids cannot hold it, and JSON escapes it.
 SEPARATOR = "\x1e"
+_WRITTEN = "space, key, version::bigint, value, expires::bigint, agent"
 _POSTED = """id, kind, status, version::bigint, claim::bigint, expires::bigint, agent,
     attempts::int, gate::int, context, result, detail, priority::int, position::bigint, root"""
 _UPDATED = _POSTED.partition(", priority")[0] + ", expected::bigint"
@@ -57,8 +58,14 @@ def _upsert(array: str, expires: str) -> str:
     return f"""
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, {_revision("version")}, value, {expires}, agent, v_now
-    FROM {_rows(array, "space, key, version::bigint, value, expires::bigint, agent")}
+    FROM {_rows(array, _WRITTEN)}
     {_REPLACING}"""
+
+
+def _all_or_none(array: str) -> str:
+    """After an update. An empty reply says stale, as NULL says that the board is gone."""
+    return f"""GET DIAGNOSTICS v_count = ROW_COUNT;
+    IF v_count < array_length({array}, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;"""
 
 
 def _claim(ready: str) -> str:
@@ -122,6 +129,14 @@ STATEMENTS = {
         SELECT {_RECORD} AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
     ) END LIMIT 1;
     EXIT writing WHEN FOUND;""",
+    "replaced": f"""
+    UPDATE swarmboard.records t SET version = {_revision("n.version")}, value = n.value,
+        expires = {_expiry("t.expires")}, agent = n.agent, time = v_now
+    FROM {_rows("p_replaced", f"{_WRITTEN}, expected::bigint")}
+    WHERE t.ctid = (SELECT ctid {_RECORD} AND r.key = n.key)
+        AND t.version = n.expected AND t.value IS NOT NULL;
+    EXIT writing WHEN NOT FOUND;
+    {_all_or_none("p_replaced")}""",
     "updated": f"""
     UPDATE swarmboard.task_rows t SET
         kind = n.kind, status = n.status, version = {_revision("n.version")},
@@ -132,9 +147,7 @@ STATEMENTS = {
     FROM {_rows("p_updated", _UPDATED)}
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
         AND t.version = n.expected;
-    GET DIAGNOSTICS v_count = ROW_COUNT;
-    -- A task has changed. An empty reply says stale, as NULL says that the board is gone.
-    IF v_count < array_length(p_updated, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;""",
+    {_all_or_none("p_updated")}""",
     "records": _upsert("p_records", f"expires - {NEXT} + v_now") + ", expires = excluded.expires;",
     "rewritten": _upsert("p_rewritten", "NULL") + ";",
     "erased": f"""

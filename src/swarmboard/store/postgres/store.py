@@ -58,11 +58,11 @@ _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .*
 _Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
 _decode_reply = msgspec.json.Decoder(tuple[Any, list[int], int, int, list[list[_Picked]]]).decode
 # The arguments that every procedure starts with, and the place of `p_resent` among them.
-_NUMBERS, _RESENT = b"%d " * 13, 3
+_NUMBERS, _RESENT = b"%d " * 17, 3
 _agent_of = itemgetter(5)
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
-    releases), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
+    releases, setup, holds), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
 """
 _BEGIN_UPKEEP = [
     "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -174,7 +174,7 @@ class PostgresStore(Store, ForkAware):
             raise
         if reply is None:
             raise base.board_dropped()
-        if not reply:  # a task has changed, or its id exists already
+        if not reply:  # a row has changed, or a task's id exists already
             return Applied("stale", self.read(board, "", ())[0])
         state, counters, first, when, taken = _decode_reply(reply)
         head = Head(*counters)
@@ -240,7 +240,7 @@ class PostgresStore(Store, ForkAware):
         numbers = (
             board, self._writer, self._serial, False, durable, batch.oldest, batch.horizon,
             batch.revisions, batch.positions, batch.topics, batch.reopens, batch.soonest,
-            has_one_agent,
+            has_one_agent, batch.setup, batch.holds, batch.changes_setup, batch.changes_holds,
         )  # fmt: skip
         call, names = _call_for(tuple(parts))
         return call, [*(_NUMBERS % numbers).split(), *map(parts.get, names)]

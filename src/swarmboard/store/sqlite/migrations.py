@@ -6,6 +6,10 @@ from swarmboard.model.batch import NEVER
 from swarmboard.store.sqlite.dialect import translate
 from swarmboard.store.tables import INDEXES_1
 
+# A board's row may lag its log, which saves most lone commits a page. Each commit since the row was
+# saved has only counted as a change, and with `posting` also added a task. `heads` is up to date.
+_UNSAVED = "ifnull(l.revision - b.revision, 0)"
+
 # The tables keep their rowids: without them, a search would load each large value on its way.
 _VERSION_1 = f"""
 CREATE TABLE swarmboard.format (version INTEGER NOT NULL);
@@ -21,7 +25,10 @@ CREATE TABLE swarmboard.boards (
     changes INTEGER NOT NULL DEFAULT 0,
     work INTEGER NOT NULL DEFAULT 0,
     releases INTEGER NOT NULL DEFAULT 0,
+    setup INTEGER NOT NULL DEFAULT 0,
+    holds INTEGER NOT NULL DEFAULT 0,
     positions INTEGER NOT NULL DEFAULT 0,
+    posting INTEGER NOT NULL DEFAULT 0,
     manual_clock INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE swarmboard.records (
@@ -75,6 +82,19 @@ CREATE TABLE swarmboard.log (
     PRIMARY KEY (board, revision, seq)
 );
 {INDEXES_1.format(index="swarmboard_")}
+
+CREATE VIEW swarmboard.heads AS
+SELECT id, name, floor, alarm, releases, setup, holds, posting, manual_clock,
+    ifnull(l.revision, b.revision) AS revision,
+    iif(l.time > b.time, l.time, b.time) AS time,
+    changes + {_UNSAVED} AS changes,
+    work + posting * {_UNSAVED} AS work,
+    positions + posting * {_UNSAVED} AS positions,
+    iif(l.follows, l.agent) AS follower
+FROM swarmboard.boards b LEFT JOIN swarmboard.log l ON l.rowid = (
+    SELECT rowid FROM swarmboard.log WHERE board = b.id AND revision >= b.revision
+    ORDER BY revision DESC, seq DESC LIMIT 1
+);
 
 CREATE VIEW swarmboard.entries AS
 SELECT b.name AS board, key, value, version, agent,

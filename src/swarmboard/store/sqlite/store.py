@@ -41,10 +41,14 @@ PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;
 PRAGMA temp_store = MEMORY; PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 67108864;
 """
 _HEAD = f"""
-SELECT revision, floor, time, {BOARD_TIME}, alarm, changes, work, releases
-FROM swarmboard_boards WHERE id = ?
+SELECT revision, floor, time, {BOARD_TIME}, alarm, changes, work, releases, setup, holds
+FROM swarmboard_heads WHERE id = ?
 """
-_TICK = f"UPDATE swarmboard_boards SET time = {BOARD_TIME} WHERE id = ? RETURNING id"
+_TICK = f"""
+UPDATE swarmboard_boards SET (revision, time, changes, work, positions) = (
+    SELECT revision, {BOARD_TIME}, changes, work, positions FROM swarmboard_heads WHERE id = ?1
+) WHERE id = ?1 RETURNING id
+"""
 
 
 class SqliteStore(Store, ForkAware):
@@ -119,9 +123,24 @@ class SqliteStore(Store, ForkAware):
         try:
             applied: Applied = self.exclusively(self._commit, apply, board, batch)
         except apsw.ConstraintError:
-            # A task has changed, or its id exists already.
+            # A row has changed, or a task's id exists already.
             return Applied("stale", self.read(board, "", ())[0])
         return applied
+
+    def apply_at_once(self, board: int, batch: Batch) -> Applied:
+        try:
+            if not self._writing.acquire(False):
+                raise base.busy()
+            try:
+                self._is_hurried = True
+                return self.apply(board, batch)
+            finally:
+                self._is_hurried = False
+        finally:
+            try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
+                self._writing.release()
+            except RuntimeError:
+                pass  # another thread holds it
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(cursor: apsw.Cursor) -> list[Rows]:
@@ -202,21 +221,6 @@ class SqliteStore(Store, ForkAware):
             except BaseException:
                 self._unlock_file()  # Ctrl-C may have struck in the first try
                 raise
-
-    def without_waiting(self, work: Callable[[], T]) -> T:
-        try:
-            if not self._writing.acquire(blocking=False):
-                raise base.busy()
-            try:
-                self._is_hurried = True
-                return self.exclusively(work)
-            finally:
-                self._is_hurried = False
-        finally:
-            try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
-                self._writing.release()
-            except RuntimeError:
-                pass  # another thread holds it
 
     def close(self) -> None:
         with self._writing:
@@ -334,12 +338,13 @@ class SqliteStore(Store, ForkAware):
                         self._wal_room.make()
                     committing = True
                     cursor.execute("COMMIT")
-                finally:
+                except BaseException:
                     try:
                         cursor.close(True)
                     finally:
                         if connection.in_transaction:
                             connection.execute("ROLLBACK")
+                    raise
                 return result
             except apsw.ConstraintError:
                 raise
