@@ -78,7 +78,7 @@ async def _read(request: Request, key: str) -> Response:
     known = request.scope["swarmboard.headers"].get(b"if-none-match")
     if known is not None and (known == b"*" or b'"%d"' % found.version in known):
         return Response(None, 304, {"ETag": f'"{found.version}"'})
-    return _entry_reply(found, 200)
+    return _entry_reply(found, 200, _UNCACHED)
 
 
 async def _write(request: Request, key: str) -> Response:
@@ -137,5 +137,5 @@ def _is_merge(headers: dict[bytes, bytes]) -> bool:
     return media_type == MERGE_PATCH
 
 
-def _entry_reply(found: Entry, status: int) -> Response:
-    return JsonReply(found, status, (b"etag", b'"%d"' % found.version), _UNCACHED)
+def _entry_reply(found: Entry, status: int, *headers: tuple[bytes, bytes]) -> Response:
+    return JsonReply(found, status, (b"etag", b'"%d"' % found.version), *headers)

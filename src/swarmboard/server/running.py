@@ -16,6 +16,7 @@ from swarmboard.model.checks import check_integer
 from swarmboard.model.errors import Invalid, Unavailable
 from swarmboard.server import DEFAULT_PORT
 from swarmboard.server.app import create_app
+from swarmboard.server.protocol import Protocol
 
 _CONNECTIONS = 10_000
 _GRACE_SECONDS = 10
@@ -33,6 +34,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="on",
+            http=Protocol,
             ws="none",
             access_log=False,
             log_config=None,
