@@ -6,13 +6,15 @@ import random
 import pytest
 
 import swarmboard
-from swarmboard.model.values import NULL
+from swarmboard.model.values import NULL, encode
 from swarmboard.rules.command import Caller
 from swarmboard.rules.posting import NewTasks, Post
+from swarmboard.rules.state import Put
 from swarmboard.rules.streams import EditStream, StreamEdit
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite", "postgres"], indirect=True)
 AGENTS = ("a", "b", "c")
+VALUES = (*range(9), "large" * 200)
 
 
 def write_history(board, chance):
@@ -57,6 +59,71 @@ def test_the_log_of_an_agent_or_a_task_is_the_whole_log_filtered(board, seed):
             check_pages(board, chance, agent=agent)
         for task in (tasks[0], *chance.sample(tasks, 3)):
             check_pages(board, chance, task=task)
+
+
+def put_in_batches(board, chance, rounds):
+    """Gives each key's values by revision. A few are too large to wait in the small index."""
+    history = {f"keys/{number}": {} for number in range(12)}
+    for _ in range(rounds):
+        puts = [
+            Put(Caller("a"), key, max(history[key], default=0), encode(chance.choice(VALUES)))
+            for key in chance.sample(sorted(history), chance.choice((1, 9, 12)))
+        ]
+        for entry in asyncio.run(board._backend.async_call_many(puts)):
+            history[entry.key][entry.version] = entry.value
+    return history
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_puts_are_found_by_key_whether_or_not_they_have_been_filed(url, board, seed, monkeypatch):
+    monkeypatch.setattr("swarmboard.store.sqlite.apply._FILE_EVERY", 150)
+    chance = random.Random(seed)
+    history = put_in_batches(board, chance, 30)
+    sql = "SELECT revision FROM swarmboard.log WHERE board = $1 AND recent = 1"
+    recent = [revision for (revision,) in board._backend.reader().rows(sql)]
+    assert url.startswith("postgres") or min(recent) > 150
+
+    def state_at(at):
+        latest = {key: [r for r in values if r <= at] for key, values in history.items()}
+        return {key: history[key][found[-1]] for key, found in latest.items() if found}
+
+    for at in chance.sample(range(board.revision()), 20):
+        assert board.document(at=at) == state_at(at)
+    for key, values in history.items():
+        assert {event.revision: event.value for event in board.log(path=key)} == values
+    at = board.revision() - 15
+    with board.fork("fork", at=at) as fork:
+        assert fork.document() == state_at(at)
+    board.purge("keys/1")
+    assert {event.value for event in board.log() if event.key == "keys/1"} == {None}
+    del history["keys/1"]
+    board.compact(at)
+    assert board.document(at=at) == state_at(at)
+
+
+def test_a_boards_counters_are_right_after_any_run_of_lone_commits(url, board):
+    """On SQLite, most of them leave the board's own row as it was."""
+    chance, posted = random.Random(0), []
+    with swarmboard.connect(url) as other:
+        for _ in range(40):
+            writer, action = chance.choice((board, other)), chance.randrange(4)
+            for _ in range(chance.randrange(1, 4)):
+                before = board._backend.look()
+                if action == 0:
+                    writer.append("stream", [1])
+                elif action == 1:
+                    posted.append(writer.post("job").id)
+                elif action == 2:
+                    posted += [task.id for task in writer.post_many("job", range(2))]
+                else:
+                    writer.compact(0)
+                after = board._backend.look()
+                assert after.revision - before.revision == (action < 3)
+                assert after.changes - before.changes == (action < 3)
+                assert after.work - before.work == (action in (1, 2))
+    last = board.put("last", 1, version=0)
+    assert [task.id for task in board.tasks()] == posted
+    assert [(each.revision, each.time) for each in board.boards()] == [(last.version, last.time)]
 
 
 def test_compaction_drops_the_posting_of_a_task_with_it_and_no_other(board):

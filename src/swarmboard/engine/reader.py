@@ -15,11 +15,11 @@ from swarmboard.store.tables import LISTED, READY
 RECORDS = f"SELECT {RECORD_COLUMNS} FROM swarmboard.records WHERE board = $1"
 TASKS = f"SELECT {TASK_COLUMNS} FROM swarmboard.task_rows WHERE board = $1"
 # With `key = given_key`, a planner could get this order from the primary key, and scan.
-_LATEST = """(revision, seq) = (
-    SELECT revision, seq FROM swarmboard.log
+_LATEST = """(revision, seq) = (SELECT revision, seq FROM (
+    SELECT key, revision, seq FROM swarmboard.keyed_log
     WHERE board = $1 AND key >= given_key AND (key, revision) <= (given_key, $3) AND {}
     ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
-)"""
+) AS latest)"""
 
 
 class Overdue(Exception):

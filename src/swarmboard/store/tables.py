@@ -28,6 +28,11 @@ POSTING = """(revision, seq) = (
     SELECT posted, posted_seq FROM swarmboard.task_rows WHERE board = $1 AND {}
 )"""
 
+#: What the index on keys holds. On SQLite, the puts of a large batch wait in a small index of their
+#: own, as the large one would take a page for each key. To find puts by key, read `keyed_log`,
+#: and select all that the query orders by.
+FILED = "recent IS NULL"
+
 # Secondary indexes are all partial, so that a planner with poor statistics cannot pick one for a
 # lookup by key.
 INDEXES_1 = f"""
@@ -41,7 +46,6 @@ CREATE INDEX {{index}}tasks_by_status ON swarmboard.task_rows (board, status, ki
     WHERE {LISTED};
 CREATE INDEX {{index}}tasks_by_root ON swarmboard.task_rows (board, root, position)
     WHERE root IS NOT NULL;
-CREATE INDEX {{index}}log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
 CREATE INDEX {{index}}log_by_task ON swarmboard.log (board, task, revision) WHERE {BY_TASK};
 CREATE INDEX {{index}}log_by_agent ON swarmboard.log (board, agent, revision) WHERE {LEADS};
 """

@@ -26,6 +26,7 @@ CREATE TABLE swarmboard_log (
     time INTEGER NOT NULL,
     follows INTEGER,
     in_run INTEGER,
+    recent INTEGER,
     reason TEXT,
     reads TEXT,
     value TEXT,
@@ -88,9 +89,14 @@ FROM swarmboard_boards b LEFT JOIN swarmboard_log l ON l.rowid = (
     SELECT rowid FROM swarmboard_log WHERE board = b.id AND revision >= b.revision
     ORDER BY revision DESC, seq DESC LIMIT 1
 );
+CREATE VIEW swarmboard_keyed_log AS
+SELECT * FROM swarmboard_log WHERE recent IS NULL
+UNION ALL SELECT * FROM swarmboard_log WHERE recent = 1;
 CREATE INDEX swarmboard_log_by_agent ON swarmboard_log (board, agent, revision) WHERE seq = 0 AND follows IS NULL;
-CREATE INDEX swarmboard_log_by_key ON swarmboard_log (board, key, revision) WHERE key IS NOT NULL;
+CREATE INDEX swarmboard_log_by_key ON swarmboard_log (board, key, revision)
+    WHERE key IS NOT NULL AND recent IS NULL;
 CREATE INDEX swarmboard_log_by_task ON swarmboard_log (board, task, revision) WHERE task IS NOT NULL AND in_run IS NULL;
+CREATE INDEX swarmboard_log_recent ON swarmboard_log (board, key, revision) WHERE recent = 1;
 CREATE INDEX swarmboard_records_by_expiry ON swarmboard_records (board, expires)
     WHERE expires IS NOT NULL;
 CREATE VIEW swarmboard_tasks AS
@@ -109,51 +115,51 @@ CREATE INDEX swarmboard_tasks_by_status ON swarmboard_task_rows (board, status, 
 CREATE INDEX swarmboard_tasks_ready ON swarmboard_task_rows (board, kind, priority DESC, position)
     WHERE status = 'PENDING' AND expires IS NULL;
 INSERT INTO swarmboard_format VALUES (1);
-INSERT INTO swarmboard_boards VALUES (1, 'default', 20, 0, 1798905663750000, 1798905664737000, 22, 6, 0, 4, 1, 5, 0, 0);
+INSERT INTO swarmboard_boards VALUES (1, 'default', 20, 0, 1798906167268000, 1798906168253000, 22, 6, 0, 4, 1, 5, 0, 0);
 INSERT INTO swarmboard_boards VALUES (2, 'second', 0, 0, 0, 9007199254740991, 0, 0, 0, 0, 0, 0, 0, 0);
-INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798905663734000, '{"type":"object"}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798905663736000, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798905663737000, NULL);
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798905664737000, 'author', 1798905663737000, '1');
-INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798905663739000, '2');
-INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -971630225186643, NULL, 'author', 1798905663740000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637145663741000, 'author', 1798905663741000, 'null');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -1200438852607720, NULL, 'author', 1798905663746000, '"running"');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -4387628000518770, NULL, 'author', 1798905663747000, '[1,2]');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -4387628000518770, NULL, 'author', 1798905663747000, '"queued"');
-INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798905663748000, '["running"]');
-INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798905663748000, '"dependent"');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798905663749000, '"17:running"');
-INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798905663750000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard_records VALUES (1, 'question', '664185d1285f1ee651c1748', 22, NULL, 'author', 1798905663751000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798905663759000, '"of another board"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798905663742000, 1798905663744000, NULL, NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637145663748000, 'author', 1, 0, NULL, 1798905663746000, 1798905663748000, NULL, NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798905663747000, 1798905663747000, NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798905663748000, 1798905663748000, NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798905663749000, 1798905663751000, NULL, NULL, '{"has_memos":true,"question":"664185d1285f1ee651c1748"}', '{}', NULL);
-INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798905663734000, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798905663735000, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798905663736000, NULL, NULL, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798905663736000, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798905663737000, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798905663737000, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798905663738000, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798905663738000, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798905663738000, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798905663739000, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798905663739000, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798905663741000, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798905663742000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798905663743000, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798905663744000, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798905663746000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798905663747000, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798905663748000, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798905663748000, 1, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798905663749000, 1, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798905663749000, 1, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798905663750000, 1, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798905663750000, 1, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798905663751000, 1, NULL, NULL, NULL, '{"id":"664185d1285f1ee651c1748","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798905663759000, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798906167249000, '{"type":"object"}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798906167252000, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798906167253000, NULL);
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798906168253000, 'author', 1798906167253000, '1');
+INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798906167256000, '2');
+INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -1837680419283337, NULL, 'author', 1798906167257000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637146167258000, 'author', 1798906167258000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -1550796952071778, NULL, 'author', 1798906167263000, '"running"');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -3102684766484983, NULL, 'author', 1798906167264000, '[1,2]');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -3102684766484983, NULL, 'author', 1798906167264000, '"queued"');
+INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798906167265000, '["running"]');
+INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798906167265000, '"dependent"');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798906167266000, '"17:running"');
+INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798906167268000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard_records VALUES (1, 'question', '664187b1599739e41617850', 22, NULL, 'author', 1798906167269000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798906167278000, '"of another board"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798906167259000, 1798906167261000, NULL, NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637146167266000, 'author', 1, 0, NULL, 1798906167263000, 1798906167266000, NULL, NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798906167264000, 1798906167264000, NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798906167265000, 1798906167265000, NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798906167267000, 1798906167269000, NULL, NULL, '{"has_memos":true,"question":"664187b1599739e41617850"}', '{}', NULL);
+INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798906167249000, NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798906167250000, NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798906167252000, NULL, NULL, NULL, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798906167252000, NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798906167253000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798906167253000, NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798906167255000, NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798906167255000, NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798906167255000, NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798906167256000, NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798906167256000, NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798906167258000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798906167259000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798906167260000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798906167261000, NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798906167263000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798906167264000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798906167265000, NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798906167266000, 1, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798906167266000, 1, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798906167267000, 1, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798906167268000, 1, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798906167268000, 1, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798906167269000, 1, NULL, NULL, NULL, NULL, '{"id":"664187b1599739e41617850","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798906167278000, NULL, NULL, NULL, NULL, NULL, '"of another board"');

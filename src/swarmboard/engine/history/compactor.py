@@ -22,7 +22,7 @@ from swarmboard.model.values import dumps
 from swarmboard.rules.command import SYSTEM
 from swarmboard.store.base import NOW, Rows, Statement, Store
 from swarmboard.store.bulk import Given
-from swarmboard.store.tables import BY_TASK, LISTED, POSTING
+from swarmboard.store.tables import BY_TASK, FILED, LISTED, POSTING
 
 #: The key of the setting that holds the place in the log up to which the work is done.
 PROGRESS = "compacted"
@@ -136,8 +136,8 @@ class Compactor:
         return kept + reach
 
     def _drop_items(self, cut: list[tuple[str, int, int]]) -> None:
-        match = """key >= given_key AND (key, revision) <= (given_key, given_revision)
-            AND (revision + 0, seq) < (given_revision, given_seq)"""
+        match = f"""key >= given_key AND (key, revision) <= (given_key, given_revision)
+            AND (revision + 0, seq) < (given_revision, given_seq) AND {FILED}"""
         statement = self._bulk.delete(
             Given({"key": str, **PLACE}, cut), "log", match, "key, revision"
         )

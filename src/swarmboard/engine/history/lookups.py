@@ -33,10 +33,12 @@ def last_writes(
     # With `key = given_key`, a planner could get this order from the primary key, and scan.
     sql = f"""
         SELECT given_key, given_at, (
-            SELECT revision || ' ' || seq || ' ' || type || ' ' || {start} FROM swarmboard.log
-            WHERE board = $1 AND key >= given_key AND (key, revision) <= (given_key, given_at)
-                AND type IN ('put', 'delete', 'append')
-            ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
+            SELECT revision || ' ' || seq || ' ' || type || ' ' || start FROM (
+                SELECT key, revision, seq, type, {start} AS start FROM swarmboard.keyed_log
+                WHERE board = $1 AND key >= given_key AND (key, revision) <= (given_key, given_at)
+                    AND type IN ('put', 'delete', 'append')
+                ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
+            ) AS latest
         ) FROM {source}
     """
     writes = {}

@@ -15,6 +15,7 @@ from swarmboard.model.rows import Space
 from swarmboard.rules.command import Caller
 from swarmboard.rules.purge import Clear
 from swarmboard.store.bulk import Given
+from swarmboard.store.tables import FILED
 
 _LIVE = " UNION ALL ".join(
     f"""SELECT * FROM (SELECT space, key FROM swarmboard.records
@@ -24,19 +25,19 @@ _LIVE = " UNION ALL ".join(
     for keys in ("key = $2", "key >= $3 AND key < $4")
 )
 _HOLDING = """
-SELECT key, revision, seq FROM swarmboard.log l
+SELECT key, revision, seq FROM swarmboard.keyed_log l
 WHERE board = $1 AND key < $2 AND revision + 0 <= $3 AND (key, revision) >= ($4, $5)
     AND type IN ('put', 'append') AND value IS NOT NULL {condition}
 ORDER BY key, revision LIMIT $6
 """
-_DELETES = """
+_DELETES = f"""
 SELECT key, revision FROM swarmboard.log
-WHERE board = $1 AND key < $2 AND (key, revision) > ($3, $4) AND type = 'delete'
+WHERE board = $1 AND key < $2 AND (key, revision) > ($3, $4) AND type = 'delete' AND {FILED}
 ORDER BY key, revision LIMIT $5
 """
-_REPLACED = """AND (
+_REPLACED = f"""AND (
     SELECT 1 FROM swarmboard.log later
-    WHERE later.board = $1 AND later.key <= l.key
+    WHERE later.board = $1 AND later.key <= l.key AND later.{FILED}
         AND (later.key, later.revision) >= (l.key, l.revision)
         AND (later.revision + 0, later.seq) > (l.revision, l.seq)
     ORDER BY later.key, later.revision LIMIT 1

@@ -36,6 +36,7 @@ _FIRST_WINDOW = 256
 _FEW_REVISIONS = 8
 _FEW_EVENTS = 8
 _OF_BOARD = "FROM swarmboard.log WHERE board = $1"
+_BY_KEY = "FROM swarmboard.keyed_log WHERE board = $1"
 _BETWEEN = "(revision, seq) > ($2, $3) AND (revision, seq) < ($4, $5)"
 # `+ 0` and `|| ''` hide a column from the planner, so that it has one index to choose.
 _ALSO_BETWEEN = _BETWEEN.replace("revision", "revision + 0")
@@ -47,9 +48,9 @@ ORDER BY agent {{0}}, revision {{0}} LIMIT $5
 """
 _COUNT_OF_PATH = f"""
 SELECT count(*) FROM (
-    SELECT * FROM (SELECT key {_OF_BOARD} AND key >= $2 AND key < $3 ORDER BY key LIMIT $6) AS own
+    SELECT * FROM (SELECT key {_BY_KEY} AND key >= $2 AND key < $3 ORDER BY key LIMIT $6) AS own
     UNION ALL
-    SELECT * FROM (SELECT key {_OF_BOARD} AND key >= $4 AND key < $5 ORDER BY key LIMIT $6) AS below
+    SELECT * FROM (SELECT key {_BY_KEY} AND key >= $4 AND key < $5 ORDER BY key LIMIT $6) AS below
 ) AS found
 """
 _EDGE = f"""
@@ -240,9 +241,10 @@ class _Search:
     def _by_key(self, ranges: tuple[str, str, str, str]) -> list[Row]:
         """Sorts the places of all the path's events, and loads only the first."""
         places = " UNION ALL ".join(
-            f"""SELECT * FROM (SELECT revision, seq {_OF_BOARD} AND {_ALSO_BETWEEN}{self._filters}
-                {self._filter("key >= {} AND key < {}", *ends)}
-                ORDER BY key LIMIT {NEVER}) AS part"""
+            f"""SELECT revision, seq FROM (
+                SELECT key, revision, seq {_BY_KEY} AND {_ALSO_BETWEEN}{self._filters}
+                {self._filter("key >= {} AND key < {}", *ends)} ORDER BY key LIMIT {NEVER}
+            ) AS part"""
             for ends in (ranges[:2], ranges[2:])
         )
         sql = f"SELECT * FROM ({places}) AS places ORDER BY {self._in_order} LIMIT $6"

@@ -12,23 +12,25 @@ from swarmboard.model.paths import check_key, check_path, item_key, split_item_k
 from swarmboard.model.results import Item, Stream, as_datetime
 from swarmboard.model.rows import Space
 from swarmboard.model.values import check_several, decode
+from swarmboard.store.tables import FILED
 
 _LAST_POSITION = 10**12 - 1
 _QUICK_ITEMS = 16
-_ITEMS = """
+_ITEMS = f"""
 SELECT key, revision, seq, value, agent, time FROM swarmboard.log
 WHERE board = $1 AND revision + 0 <= $2 AND value IS NOT NULL AND key >= $3 AND key <= $4
+    AND {FILED}
 ORDER BY key
 """
-_LAST_TRUNCATE = """
+_LAST_TRUNCATE = f"""
 SELECT revision, seq, value FROM swarmboard.log
-WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type = 'truncate'
+WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type = 'truncate' AND {FILED}
 ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
 """
-_LAST_ITEM = """
+_LAST_ITEM = f"""
 SELECT key FROM swarmboard.log
 WHERE board = $1 AND key > $2 AND key <= $3 AND revision + 0 <= $4
-    AND (revision + 0, seq) > ($5, $6) AND value IS NOT NULL
+    AND (revision + 0, seq) > ($5, $6) AND value IS NOT NULL AND {FILED}
 ORDER BY key DESC LIMIT 1
 """
 

@@ -19,7 +19,7 @@ PAGE = 50
 _LAST_LETTER = "\U0010ffff"
 _WRITES = ("put", "delete")
 _VERSIONS = f"""
-SELECT {EVENT_COLUMNS} FROM swarmboard.log
+SELECT {EVENT_COLUMNS} FROM swarmboard.keyed_log
 WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type IN {_WRITES}
 ORDER BY key DESC, revision DESC, seq DESC LIMIT $4
 """

@@ -89,10 +89,13 @@ CREATE TABLE swarmboard.log (
     reads text,
     follows integer,
     in_run integer,
+    recent integer,
     value text,
     PRIMARY KEY (board, revision, seq)
 );
 {INDEXES_1.format(index="")}
+CREATE INDEX log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
+CREATE VIEW swarmboard.keyed_log AS SELECT * FROM swarmboard.log;
 
 CREATE FUNCTION swarmboard.as_jsonb(text) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $sql$
     SELECT regexp_replace($1, '(?<!\\)((?:\\\\)*)\\u0000', '\1\\ufffd', 'g')::jsonb

@@ -13,6 +13,8 @@ from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.tables import BLOCK, FIRST_EXPIRY, READY
 
 _WORK, _RELEASE = int(Topic.WORK), int(Topic.RELEASE)
+# The puts of this many small commits are `recent` (see `FILED`), up to a multiple of that many.
+_MANY_COMMITS, _FILE_EVERY = 8, 2048
 _HEAD = f"""
 SELECT revision, floor, {BOARD_TIME}, alarm, changes, work, releases, setup, holds, positions,
     posting, ifnull(follower, (
@@ -25,6 +27,10 @@ _SAVE_HEAD = """
 UPDATE swarmboard_boards SET revision = ?, time = ?, alarm = ?, changes = ?, work = ?,
     releases = ?, setup = ?, holds = ?, positions = ?, posting = ?
 WHERE id = ?
+"""
+_FILE_RECENT = """
+UPDATE OR FAIL swarmboard_log INDEXED BY swarmboard_log_recent SET recent = NULL
+WHERE board = ? AND recent = 1
 """
 _PICK = f"""
 SELECT -priority, position, rowid FROM swarmboard_task_rows INDEXED BY swarmboard_tasks_ready
@@ -71,6 +77,8 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
                     receipt = (Space.RECEIPT, key, revision, value, NEXT + lifetime, take.agent)
                     sql.PUT_RECORDS.run(cursor, fixed, [receipt])
                     soonest = min(soonest, now + lifetime)
+        if revision // _FILE_EVERY > base // _FILE_EVERY:
+            cursor.execute(_FILE_RECENT, (board,))
         if batch.topics or revision > base:
             changes += 1
             positions += batch.positions
@@ -104,7 +112,8 @@ def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:
     if batch.posted:
         sql.POST_TASKS.run(cursor, fixed, batch.posted)
     if batch.events:
-        sql.LOG_EVENTS.run(cursor, fixed, batch.events)
+        many = batch.revisions >= _MANY_COMMITS and len(batch.events) <= 4 * batch.revisions
+        (sql.LOG_AS_RECENT if many else sql.LOG_EVENTS).run(cursor, fixed, batch.events)
     for run in batch.runs:
         shared, (first, last) = fixed + run[:-2], run[-2:]
         numbered = [*map(add, zip(range(last)), batch.members[first - 1 : last])]

@@ -4,7 +4,7 @@ import apsw
 
 from swarmboard.model.batch import NEVER
 from swarmboard.store.sqlite.dialect import translate
-from swarmboard.store.tables import INDEXES_1
+from swarmboard.store.tables import FILED, INDEXES_1
 
 # A board's row may lag its log, which saves most lone commits a page. Each commit since the row was
 # saved has only counted as a change, and with `posting` also added a task. `heads` is up to date.
@@ -76,12 +76,19 @@ CREATE TABLE swarmboard.log (
     time INTEGER NOT NULL,
     follows INTEGER,
     in_run INTEGER,
+    recent INTEGER,
     reason TEXT,
     reads TEXT,
     value TEXT,
     PRIMARY KEY (board, revision, seq)
 );
 {INDEXES_1.format(index="swarmboard_")}
+CREATE INDEX swarmboard_log_by_key ON swarmboard.log (board, key, revision)
+    WHERE key IS NOT NULL AND {FILED};
+CREATE INDEX swarmboard_log_recent ON swarmboard.log (board, key, revision) WHERE recent = 1;
+CREATE VIEW swarmboard.keyed_log AS
+SELECT * FROM swarmboard.log WHERE {FILED}
+UNION ALL SELECT * FROM swarmboard.log WHERE recent = 1;
 
 CREATE VIEW swarmboard.heads AS
 SELECT id, name, floor, alarm, releases, setup, holds, posting, manual_clock,

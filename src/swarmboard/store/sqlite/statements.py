@@ -21,6 +21,8 @@ from swarmboard.store.tables import BLOCK
 _CHUNKS = (256, 64, 16)
 _FEW = 16
 _MOST_COLUMNS = 16
+# A recent event's row is written again when it is filed, which pays only if it is small.
+_SMALL_VALUE = 600
 
 
 class Statement:
@@ -84,6 +86,15 @@ def _upsert(also: str) -> Statement:
     )
 
 
+def _log(recent: str) -> Statement:
+    return _insert(
+        """log (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows,
+            recent)""",
+        f"""?1, ?2 + {{1}}, {{2}}, {{3}}, {{4}}, {{5}}, {{6}}, {{7}}, {{8}}, {{9}}, ?3,
+            {_follows("{1}", "{6}")}, {recent}""",
+    )
+
+
 _RECORD = "swarmboard_records WHERE board = ?1 AND space = {1}"
 
 FAILED_GUARD = Statement(f"""
@@ -125,10 +136,8 @@ UPDATE OR FAIL swarmboard_task_rows SET
     updated = iif({{4}} > {NEXT}, ?3, updated)
 FROM {{rows}} WHERE board = ?1 AND id = {{1}} AND version = {{13}}
 """)
-LOG_EVENTS = _insert(
-    "log (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)",
-    "?1, ?2 + {1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, ?3, " + _follows("{1}", "{6}"),
-)
+LOG_EVENTS = _log("NULL")
+LOG_AS_RECENT = _log(f"iif({{3}} = 'put' AND octet_length({{7}}) < {_SMALL_VALUE}, 1)")
 
 # In these two, ?6 to ?16 are a run's columns. The rows are its members' numbers, ids and contexts.
 POST_RUN = _insert(
