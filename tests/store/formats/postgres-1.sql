@@ -1068,6 +1068,7 @@ CREATE TABLE swarmboard.records (
     value text
 )
 WITH (fillfactor='85');
+ALTER TABLE ONLY swarmboard.records ALTER COLUMN value SET COMPRESSION lz4;
 CREATE VIEW swarmboard.entries AS
  SELECT b.name AS board,
     r.key,
@@ -1095,6 +1096,7 @@ CREATE TABLE swarmboard.log (
     recent integer,
     value text
 );
+ALTER TABLE ONLY swarmboard.log ALTER COLUMN value SET COMPRESSION lz4;
 CREATE VIEW swarmboard.events AS
  SELECT b.name AS board,
     l.revision,
@@ -1177,6 +1179,8 @@ CREATE TABLE swarmboard.task_rows (
     result text
 )
 WITH (autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_cost_delay='0', vacuum_index_cleanup='on');
+ALTER TABLE ONLY swarmboard.task_rows ALTER COLUMN context SET COMPRESSION lz4;
+ALTER TABLE ONLY swarmboard.task_rows ALTER COLUMN result SET COMPRESSION lz4;
 CREATE VIEW swarmboard.tasks AS
  SELECT b.name AS board,
     t.id,
@@ -1194,57 +1198,57 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798906167397056, 1798906168373682, 24, 6, 0, 4, 1, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798906167411063, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798906620982651, 1798906621957778, 24, 6, 0, 4, 1, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798906620997669, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798906167362276, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798906167366039, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798906167369739, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798906167372149, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798906167373013, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798906167373682, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798906167374659, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798906167374659, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798906167374659, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798906167375361, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798906167376075, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798906167379096, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798906167379923, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798906167382622, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798906167386589, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798906167388571, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798906167389816, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798906167391418, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798906167392365, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798906167393581, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798906167394249, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798906167394871, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798906167395762, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798906167397056, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"664187b1789db40e2f93ed8","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798906167411063, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 7102440614255143797, 24, 'done', 21, 1798906167397056, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 1980303948826480936, 1, 'done', 0, 1798906167411063, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798906167362276, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798906167369739, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798906167373013, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1798906168373682, 1798906167373682, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798906167375361, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -2558557342693180, NULL, 1798906167377790, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637146167379096, 1798906167379096, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -2221751758144670, NULL, 1798906167388571, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -3023524137944798, NULL, 1798906167389816, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -3023524137944798, NULL, 1798906167389816, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906167391418, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906167391418, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798906167393581, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798906167395762, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798906167397056, 'question', '664187b1789db40e2f93ed8', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798906167411063, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798906167379923, 1798906167386589, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798906167389816, 1798906167389816, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798906167391418, 1798906167391418, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637146167392365, 1798906167388571, 1798906167392365, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798906167394249, 1798906167397056, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664187b1789db40e2f93ed8"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798906620947388, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798906620950001, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798906620953785, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798906620956412, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798906620957118, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798906620957778, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798906620958781, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798906620958781, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798906620958781, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798906620959466, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798906620960163, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798906620963265, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798906620964119, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798906620966590, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798906620971579, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798906620973776, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798906620975017, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798906620976769, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798906620977698, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798906620979000, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798906620979798, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798906620980492, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798906620981326, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798906620982651, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"664189620b4872d7263b41a","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798906620997669, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 3928533749726197439, 24, 'done', 21, 1798906620982651, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 1687070580445103344, 1, 'done', 0, 1798906620997669, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798906620947388, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798906620953785, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798906620957118, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798906621957778, 1798906620957778, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798906620959466, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -2936838302078208, NULL, 1798906620962057, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637146620963265, 1798906620963265, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -3999930087363617, NULL, 1798906620973776, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -3318631189797350, NULL, 1798906620975017, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -3318631189797350, NULL, 1798906620975017, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906620976769, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906620976769, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798906620979000, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798906620981326, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798906620982651, 'question', '664189620b4872d7263b41a', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798906620997669, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798906620964119, 1798906620971579, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798906620975017, 1798906620975017, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798906620976769, 1798906620976769, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637146620977698, 1798906620973776, 1798906620977698, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798906620979798, 1798906620982651, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664189620b4872d7263b41a"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

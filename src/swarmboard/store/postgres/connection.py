@@ -7,13 +7,13 @@ import time
 from collections.abc import Generator, Sequence
 from typing import Any
 
-import msgspec
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
 from psycopg.pq.abc import PGresult
 
 from swarmboard.store.base import Rows
+from swarmboard.store.postgres.parameters import Parameter
 from swarmboard.store.postgres.routines import PLANNER
 
 _PREPARED_LIMIT = 200
@@ -29,8 +29,6 @@ _DEFAULTS = {
 }
 _SESSION = {"default_transaction_isolation": "'read committed'", **PLANNER}
 _GREETING = "SELECT pg_backend_pid(), pg_is_in_recovery()"
-_dump_lines = msgspec.json.Encoder().encode_lines
-_CONTROL = re.compile(rb"\\[bfnrtu]")
 
 
 class Silence(psycopg.OperationalError):
@@ -75,7 +73,7 @@ class Connection:
     def query(self, sql: str, params: Sequence[bytes | None]) -> Rows:
         return self._rows(self._execute(sql, params))
 
-    def text(self, sql: str, params: Sequence[bytes | None]) -> bytes | None:
+    def text(self, sql: str, params: Sequence[Parameter]) -> bytes | None:
         """The one value that a statement gives, undecoded."""
         return self._execute(sql, params).get_value(0, 0)
 
@@ -126,17 +124,20 @@ class Connection:
         if self._pid == os.getpid():
             self.close()
 
-    def _execute(self, sql: str, params: Sequence[bytes | None]) -> PGresult:
+    def _execute(self, sql: str, params: Sequence[Parameter]) -> PGresult:
         name = self._prepared.get(sql)
         if name is None and not self.is_pooled and len(self._prepared) < _PREPARED_LIMIT:
             name = b"swarmboard_%d" % len(self._prepared)
             self._pq.send_prepare(name, sql.encode())
             self._results()
             self._prepared[sql] = name
+        formats = None
+        if bytearray in map(type, params):
+            formats = [_BINARY if type(param) is bytearray else pq.Format.TEXT for param in params]
         if name is None:
-            self._pq.send_query_params(sql.encode(), params, result_format=_BINARY)
+            self._pq.send_query_params(sql.encode(), params, None, formats, _BINARY)
         else:
-            self._pq.send_query_prepared(name, params, result_format=_BINARY)
+            self._pq.send_query_prepared(name, params, formats, _BINARY)
         return self._results()[0]
 
     def _results(self) -> list[PGresult]:
@@ -179,34 +180,3 @@ def _note_cancelled_wait(notice: psycopg.errors.Diagnostic, found: list[str]) ->
     """Cancelled while it waits for a standby, a commit reports success with only a warning."""
     if notice.severity_nonlocalized == "WARNING" and notice.source_file == "syncrep.c":
         found.append("the wait for a synchronous standby was cancelled")
-
-
-def parameter(value: Any) -> bytes | None:
-    if value is None:
-        return None
-    return array(value) if type(value) is list else str(value).encode()
-
-
-def table(rows: Sequence[Sequence[Any]]) -> bytes:
-    """Rows as the literal of an array of arrays."""
-    return b"".join((b"{", _literals(rows), b"}"))
-
-
-def array(values: Sequence[Any]) -> bytes:
-    return _literals([values])
-
-
-def _literals(rows: Sequence[Sequence[Any]]) -> bytes:
-    """A JSON list is an array literal already, but for its brackets and its escapes of controls."""
-    lines = _dump_lines(rows)
-    if _CONTROL.search(lines) and b"\\" in lines.replace(b"\\\\", b"").replace(b'\\"', b""):
-        return ",".join("{" + ",".join(map(_element, row)) + "}" for row in rows).encode()
-    return b"".join((b"{", memoryview(lines.replace(b"]\n[", b"},{"))[1:-2], b"}"))
-
-
-def _element(value: Any) -> str:
-    return (
-        "NULL"
-        if value is None
-        else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
-    )

@@ -93,6 +93,13 @@ CREATE TABLE swarmboard.log (
     value text,
     PRIMARY KEY (board, revision, seq)
 );
+-- The default compression takes several times as long as the rest of a large write.
+IF (SELECT 'lz4' = ANY(enumvals) FROM pg_settings WHERE name = 'default_toast_compression') THEN
+    ALTER TABLE swarmboard.records ALTER value SET COMPRESSION lz4;
+    ALTER TABLE swarmboard.log ALTER value SET COMPRESSION lz4;
+    ALTER TABLE swarmboard.task_rows
+        ALTER context SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4;
+END IF;
 {INDEXES_1.format(index="")}
 CREATE INDEX log_by_key ON swarmboard.log (board, key, revision) WHERE key IS NOT NULL;
 CREATE VIEW swarmboard.keyed_log AS SELECT * FROM swarmboard.log;

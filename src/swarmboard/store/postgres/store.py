@@ -37,9 +37,10 @@ from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
 from swarmboard.store.postgres import migrations
 from swarmboard.store.postgres.bookmarks import Bookmarks
-from swarmboard.store.postgres.connection import Connection, Silence, array, parameter, table
+from swarmboard.store.postgres.connection import Connection, Silence
 from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
+from swarmboard.store.postgres.parameters import Parameter, array, parameter, table
 from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER, PROCEDURES
 from swarmboard.store.postgres.statements import SEPARATOR, STATEMENTS
 
@@ -228,7 +229,7 @@ class PostgresStore(Store, ForkAware):
         self._abandoned.append(self._pool)
         self._start()
 
-    def _call(self, board: int, batch: Batch, durable: int) -> tuple[str, list[bytes | None]]:
+    def _call(self, board: int, batch: Batch, durable: int) -> tuple[str, list[Parameter]]:
         parts = {name: table(rows) for name in STATEMENTS if (rows := getattr(batch, name))}
         if batch.runs:
             parts["members"] = SEPARATOR.join(chain.from_iterable(batch.members)).encode()
