@@ -76,12 +76,12 @@ def put_in_batches(board, chance, rounds):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_puts_are_found_by_key_whether_or_not_they_have_been_filed(url, board, seed, monkeypatch):
-    monkeypatch.setattr("swarmboard.store.sqlite.apply._FILE_EVERY", 150)
+    monkeypatch.setattr("swarmboard.store.sqlite.apply._FILE_EVERY", 160)
     chance = random.Random(seed)
     history = put_in_batches(board, chance, 30)
     sql = "SELECT revision FROM swarmboard.log WHERE board = $1 AND recent = 1"
     recent = [revision for (revision,) in board._backend.reader().rows(sql)]
-    assert url.startswith("postgres") or min(recent) > 150
+    assert url.startswith("postgres") or min(recent) > 160
 
     def state_at(at):
         latest = {key: [r for r in values if r <= at] for key, values in history.items()}

@@ -42,10 +42,10 @@ def table(rows: Sequence[Sequence[Any]]) -> Parameter:
 
 
 def _literals(lines: bytes) -> bytes | None:
-    """A JSON list is an array literal already, but for its brackets, unless it escapes a control."""
+    """A JSON list is an array literal but for its brackets, unless it escapes a control."""
     if _CONTROL.search(lines) and b"\\" in lines.replace(b"\\\\", b"").replace(b'\\"', b""):
         return None
-    return b"{%b}" % memoryview(lines.replace(b"]\n[", b"},{"))[1:-2]
+    return b"{%b}" % lines.replace(b"]\n[", b"},{")[1:-2]
 
 
 def _element(value: Any) -> str:

@@ -4,6 +4,8 @@ from operator import add
 from typing import Any
 
 import apsw
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
 from swarmboard.model.rows import NEXT, Space, TaskRow
@@ -12,10 +14,27 @@ from swarmboard.store.sqlite import statements as sql
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
 from swarmboard.store.tables import BLOCK, FIRST_EXPIRY, READY
 
+
+class _BoardRow(Struct, gc=False):
+    revision: int
+    floor: int
+    time: int
+    alarm: int
+    changes: int
+    work: int
+    releases: int
+    setup: int
+    holds: int
+    positions: int
+    posting: bool
+    #: The agent who opened the revision's block. It comes from the log.
+    opener: str | None
+
+
 _WORK, _RELEASE = int(Topic.WORK), int(Topic.RELEASE)
 # The puts of this many small commits are `recent` (see `FILED`), up to a multiple of that many.
 _MANY_COMMITS, _FILE_EVERY = 8, 2048
-_HEAD = f"""
+_LOAD = f"""
 SELECT revision, floor, {BOARD_TIME}, alarm, changes, work, releases, setup, holds, positions,
     posting, ifnull(follower, (
         SELECT agent FROM swarmboard_log
@@ -23,10 +42,8 @@ SELECT revision, floor, {BOARD_TIME}, alarm, changes, work, releases, setup, hol
     ))
 FROM swarmboard_heads h WHERE id = ?1
 """
-_SAVE_HEAD = """
-UPDATE swarmboard_boards SET revision = ?, time = ?, alarm = ?, changes = ?, work = ?,
-    releases = ?, setup = ?, holds = ?, positions = ?, posting = ?
-WHERE id = ?
+_SAVE = f"""
+UPDATE swarmboard_boards SET {" = ?, ".join(_BoardRow.__struct_fields__[:-1])} = ? WHERE id = ?
 """
 _FILE_RECENT = """
 UPDATE OR FAIL swarmboard_log INDEXED BY swarmboard_log_recent SET recent = NULL
@@ -40,62 +57,66 @@ ORDER BY priority DESC, position LIMIT ?
 
 
 def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
-    found = cursor.execute(_HEAD, (board,)).get
+    found = cursor.execute(_LOAD, (board,)).get
     if found is None:
         raise board_dropped()
-    base, floor, now, alarm, changes, work, releases, setup, holds, positions, posting, opener = (
-        found
-    )
-    fixed = (board, base, now, positions, opener)
-    # What the log alone would say after one more commit (see `heads`).
-    implied = (base + 1, alarm, work + posting, releases, setup, holds, positions + posting)
-    revision, state, taken = base, "done", []
-    must_save = alarm <= now and alarm <= batch.horizon
-    if must_save:
-        alarm = cursor.execute(translate(FIRST_EXPIRY), (board,)).get or NEVER
-    if must_save and alarm <= min(now, batch.horizon):
+    row = _BoardRow(*found)
+    base, now = row.revision, row.time
+    fixed = (board, base, now, row.positions, row.opener)
+    state, taken = "done", []
+    if must_save := row.alarm <= now and row.alarm <= batch.horizon:
+        row.alarm = cursor.execute(translate(FIRST_EXPIRY), (board,)).get or NEVER
+    if must_save and row.alarm <= min(now, batch.horizon):
         state = "overdue"
     elif (
-        floor > batch.oldest
-        or setup > batch.setup
-        or holds > batch.holds
+        row.floor > batch.oldest
+        or row.setup > batch.setup
+        or row.holds > batch.holds
         or (batch.guards and [*sql.FAILED_GUARD.run(cursor, fixed, batch.guards)])
         or (batch.ranges and [*sql.FAILED_RANGE.run(cursor, fixed, batch.ranges)])
     ):
         state = "stale"
     else:
         _write(cursor, fixed, batch)
-        revision += batch.revisions
-        soonest = now + batch.soonest
+        row.revision += batch.revisions
+        soonest = batch.soonest
         for take in batch.takes:
-            taken.append(_take(cursor, fixed, take, revision + 1 - base))
+            taken.append(_take(cursor, fixed, take, row.revision + 1 - base))
             if any(not task.gate for task in taken[-1]):
-                revision += 1
-                soonest = min(soonest, now + take.lease)
-                if take.receipt is not None:
-                    key, value, lifetime = take.receipt
-                    receipt = (Space.RECEIPT, key, revision, value, NEXT + lifetime, take.agent)
-                    sql.PUT_RECORDS.run(cursor, fixed, [receipt])
-                    soonest = min(soonest, now + lifetime)
-        if revision // _FILE_EVERY > base // _FILE_EVERY:
-            cursor.execute(_FILE_RECENT, (board,))
-        if batch.topics or revision > base:
-            changes += 1
-            positions += batch.positions
-            if soonest < alarm:
-                alarm, work = soonest, work + 1
-            elif batch.topics & _WORK:
-                work += 1
-            if batch.topics & _RELEASE:
-                releases += 1
-            setup += batch.changes_setup
-            holds += batch.changes_holds
-            must_save = implied != (revision, alarm, work, releases, setup, holds, positions)
+                row.revision += 1
+                soonest = min(soonest, take.lease, take.receipt[2] if take.receipt else NEVER)
+        if batch.topics or row.revision > base:
+            must_save |= _count(row, batch, row.revision - base, now + soonest)
     if must_save:
-        saved = (revision, now, alarm, changes, work, releases, setup, holds, positions)
-        cursor.execute(_SAVE_HEAD, (*saved, batch.positions == 1, board))
-    head = Head(revision, floor, now, now, alarm, changes, work, releases, setup, holds)
+        cursor.execute(_SAVE, (*astuple(row)[:-1], board))
+    if row.revision // _FILE_EVERY > base // _FILE_EVERY:
+        cursor.execute(_FILE_RECENT, (board,))
+    head = Head(
+        row.revision, row.floor, now, now, row.alarm, row.changes, row.work, row.releases,
+        row.setup, row.holds,
+    )  # fmt: skip
     return Applied(state, head, base, now, taken)  # type: ignore[arg-type]
+
+
+def _count(row: _BoardRow, batch: Batch, commits: int, soonest: int) -> bool:
+    """Count a batch in the row. Says whether it did more than the log implies (see `heads`)."""
+    is_sooner = soonest < row.alarm
+    makes_work = is_sooner or batch.topics & _WORK > 0
+    row.changes += 1
+    row.work += makes_work
+    row.positions += batch.positions
+    if (
+        commits == 1
+        and makes_work == batch.positions == row.posting
+        and not (is_sooner or batch.changes_setup or batch.changes_holds)
+    ):
+        return False
+    row.posting = batch.positions == 1
+    row.alarm = min(row.alarm, soonest)
+    row.releases += batch.topics & _RELEASE > 0
+    row.setup += batch.changes_setup
+    row.holds += batch.changes_holds
+    return True
 
 
 def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:
@@ -148,4 +169,8 @@ def _take(cursor: apsw.Cursor, fixed: tuple[Any, ...], take: Take, commit: int) 
         for seq, task in enumerate(claimed)
     ]
     sql.LOG_EVENTS.run(cursor, fixed, events)
+    if events and take.receipt is not None:
+        key, value, lifetime = take.receipt
+        receipt = (Space.RECEIPT, key, base + commit, value, NEXT + lifetime, take.agent)
+        sql.PUT_RECORDS.run(cursor, fixed, [receipt])
     return tasks
