@@ -24,16 +24,15 @@ from swarmboard.rules.receipts import Idempotency, Receipt, Receipted
 from swarmboard.rules.subscriptions import Subscribe
 from swarmboard.rules.tokens import Checked, Grant
 from swarmboard.server import scopes, views
-from swarmboard.server.hosting import Boards, Hosted, is_drop, rewound
+from swarmboard.server.hosting import Boards, Hosted, rewound
 from swarmboard.server.replay import Replay
-from swarmboard.store.base import closed
+from swarmboard.store.base import is_closed, is_dropped
 
 R = TypeVar("R")
 
 #: The agent of a write under the server's own token that names none.
 ANONYMOUS = "http"
 
-_CLOSED = str(closed())
 _NEEDS = {
     Permission.WRITE: "a token that may write",
     Permission.SURVEY: "a token that is not limited to paths or kinds",
@@ -229,11 +228,11 @@ class Access(Backend):
         return await self.async_call(answer) if isinstance(answer, Subscribe) else answer
 
     def _explained(self, error: Error) -> Error:
-        if is_drop(error):
+        if is_dropped(error):
             self.boards.forget(self._hosted)
         elif isinstance(error, Rewound):
             return rewound()
-        elif str(error) == _CLOSED:
+        elif is_closed(error):
             return Unavailable("The server was closing this board. Nothing was written.")
         return error
 

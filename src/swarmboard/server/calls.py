@@ -31,7 +31,6 @@ from swarmboard.server import idempotency, waits
 from swarmboard.server.access import ANONYMOUS, Access
 from swarmboard.server.auth import access_of
 from swarmboard.server.decoding import parse, shape_of
-from swarmboard.server.hosting import is_drop
 from swarmboard.server.messages import (
     JsonReply,
     body_of,
@@ -40,6 +39,7 @@ from swarmboard.server.messages import (
     parameters_of,
     server_fault,
 )
+from swarmboard.store.base import is_dropped
 
 MOST_CALLS = 5000
 BATCH_REPLY_BYTES = requests.BODY_BYTES
@@ -199,7 +199,7 @@ async def _open(request: Request, *, create: bool) -> requests.Opened:
     try:
         await access.async_call(Revision())
     except NotFound as error:
-        if not is_drop(error):
+        if not is_dropped(error):
             raise
         # The server had the board open when it was dropped, and has let go of it now.
         access = await access_of(request, create=create)

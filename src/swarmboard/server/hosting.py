@@ -15,11 +15,6 @@ from swarmboard.store.base import board_dropped
 
 #: Each open board has connections and threads of its own, so beyond this an idle one is closed.
 MOST_BOARDS = 64
-_DROPPED = str(board_dropped())
-
-
-def is_drop(error: BaseException) -> bool:
-    return isinstance(error, NotFound) and str(error) == _DROPPED
 
 
 class Hosted:

@@ -101,7 +101,12 @@ def no_such_board(name: str) -> NotFound:
 
 
 def board_dropped() -> NotFound:
-    return NotFound("This board has been dropped. Connect again to start a new one.")
+    # A mark, where a subclass would show its private name in tracebacks and in tasks' errors.
+    return NotFound("This board has been dropped. Connect again to start a new one.", _dropped=True)
+
+
+def is_dropped(error: BaseException) -> bool:
+    return hasattr(error, "_dropped")
 
 
 def busy() -> Unavailable:
@@ -109,4 +114,8 @@ def busy() -> Unavailable:
 
 
 def closed() -> Invalid:
-    return Invalid("This board has been closed.")
+    return Invalid("This board has been closed.", _closed=True)
+
+
+def is_closed(error: BaseException) -> bool:
+    return hasattr(error, "_closed")
