@@ -79,6 +79,11 @@ def test_a_schema_is_set_enforced_and_removed(local):
     assert local.json("schema") == {}
 
 
+def test_extend_refuses_a_number_that_is_too_long_to_be_a_token(local):
+    local("lock", "code")
+    assert "is not a step's token" in local("extend", "9" * 5000, code=2)
+
+
 def test_a_lock_works_by_its_token_from_later_commands(shell):
     token = shell("lock", "code", "--agent", "holder")
     assert "'holder' holds 'code'" in shell("put", "code/a", 1, "--version", 0, code=5)

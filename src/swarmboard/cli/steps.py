@@ -12,6 +12,7 @@ from swarmboard.cli.root import TimedOut
 from swarmboard.cli.terminal import as_json, remark, report
 from swarmboard.client.sync.board import Board
 from swarmboard.client.sync.step import Step
+from swarmboard.rules.command import is_lock_token
 
 Put = tuple[str, int, list[Any]]
 
@@ -116,7 +117,7 @@ def note(board: Board, token: str, value: list[Any]) -> None:
 @lease_option
 def extend(board: Board, token: str, lease: float) -> None:
     """Make a claim or a lock last longer."""
-    if token.isascii() and token.isdigit():
+    if is_lock_token(token):
         board.resume_lock(int(token), lease=lease).detach()
     else:
         board.resume(token, lease=lease).detach()

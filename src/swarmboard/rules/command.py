@@ -43,9 +43,18 @@ def step_token(task_id: str, claim: int) -> str:
 
 def split_step_token(token: str) -> tuple[str, int]:
     claim, _, task_id = token.partition(":") if isinstance(token, str) else ("", "", "")
-    if not (claim.isascii() and claim.isdigit() and len(claim) < 16 and task_id):
+    if not (_is_number(claim) and task_id):
         raise Invalid(f"{shown(token)} is not a step's token. Use the one that the claim gave.")
     return check_name(task_id, "task id"), int(claim)
+
+
+def is_lock_token(token: str) -> bool:
+    """A lock's token is a number alone. Any other can only be a step's."""
+    return _is_number(token)
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 16
 
 
 class Landed(Struct, frozen=True):

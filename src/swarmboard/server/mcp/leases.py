@@ -11,7 +11,7 @@ from swarmboard.model.errors import Invalid
 from swarmboard.model.limits import LONG_LEASE
 from swarmboard.model.results import Lock, Status, Task
 from swarmboard.model.values import encode
-from swarmboard.rules.command import Caller, step_token
+from swarmboard.rules.command import Caller, is_lock_token, step_token
 from swarmboard.rules.holds import lock_lost
 from swarmboard.rules.locks import Acquire, Unlock
 from swarmboard.rules.steps import Note, Release
@@ -83,7 +83,7 @@ async def caller_of(board: AsyncBoard, token: str | None) -> Caller:
     """Who acts under a token. A claim is worked on in the name of the agent who made it."""
     if token is None:
         return Caller(board.agent)
-    if token.isascii() and token.isdigit() and len(token) < 16:
+    if is_lock_token(token):
         return Caller(board.agent, locks=(int(token),))
     claimed = await board._backend.async_call(Resume(token))
     return Caller(claimed.task.agent or board.agent, claimed.task.id, claimed.claim)
