@@ -2,7 +2,6 @@
 
 import math
 import os
-import random
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -22,13 +21,12 @@ from swarmboard.engine.reader import Query
 from swarmboard.model import errors
 from swarmboard.model.errors import Denied, Error, NotFound, OutcomeUnknown, Rewound, Unavailable
 from swarmboard.rules.command import Command, Operation, Then
+from swarmboard.store.backoff import back_off
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_CALLS = 2000
-_LONGEST_PAUSE = 0.5
 # A wrong address should not take the whole timeout to show.
 _OPENING_SECONDS = 3.0
-_jitter = random.SystemRandom()
 _decode_replies = msgspec.json.Decoder(list[Reply]).decode
 
 
@@ -38,15 +36,14 @@ class Patience:
     def __init__(self, seconds: float) -> None:
         self.timeout = max(seconds / 3, min(seconds, 1))
         self._end = time.monotonic() + seconds
-        self._pause = 0.005
+        self._pause = 0.0
 
     def outlasts(self, error: Error) -> bool:
         """Whether to try again after this error. If so, it has paused."""
         left = self._end - time.monotonic()
         if left <= 0 or not _may_pass(error):
             return False
-        time.sleep(min(left, self._pause * _jitter.uniform(0.5, 1)))
-        self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+        self._pause = back_off(self._pause, left)
         self.timeout = max(self.timeout, left / 2)
         return True
 

@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import random
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -30,6 +29,7 @@ from swarmboard.model.errors import (
 )
 from swarmboard.model.values import decode
 from swarmboard.store import base
+from swarmboard.store.backoff import back_off
 from swarmboard.store.base import Hints, Rows, Statement, Store
 from swarmboard.store.bulk import PostgresBulk
 from swarmboard.store.forks import ForkAware
@@ -287,7 +287,7 @@ class PostgresStore(Store, ForkAware):
 
     def _retrying(self, call: Callable[[Connection], T], patience: float) -> T:
         started = time.monotonic()
-        deadline, pause, was_silent = started + patience, 0.005, False
+        deadline, pause, was_silent = started + patience, 0.0, False
         failure: Error | None = None
         while True:
             slot = self._pool.pick()
@@ -321,8 +321,7 @@ class PostgresStore(Store, ForkAware):
             if not self._is_away and left < patience - _QUIET_SECONDS:
                 self._is_away = True
                 logger.warning("Trying again for %.0f s: %s", left, failure)
-            time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1)))
-            pause = min(pause * 2, 0.5)
+            pause = back_off(pause, left)
 
     def _usable(self, slot: Slot[Connection]) -> Connection:
         """When one connection falls silent, the others of its time are likely dead too."""
