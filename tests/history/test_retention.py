@@ -48,6 +48,18 @@ def test_a_board_keeps_its_last_revisions_but_never_overtakes_a_running_step(boa
     wait_until(lambda: floor_of(board) == board.revision() - 4)
 
 
+def test_a_step_that_ends_while_the_janitor_looks_counts_toward_the_revisions_kept(board):
+    board.post("work")
+    step = board.claim("work")
+    write(board, 10)
+    reader = engine_of(board).reader()
+    reader.rows()
+    before_it_ended = reader.head
+    step.complete()
+    floor = janitor._due_floor(reader, swarmboard.Retention(revisions=5), before_it_ended)
+    assert floor == board.revision() - 4
+
+
 def test_history_goes_once_it_is_older_than_the_age(board, clock):
     board.set_retention(age=100)
     write(board, 3)
