@@ -122,6 +122,19 @@ def test_a_long_chain_is_cut_at_the_limit_and_needs_no_recursion():
     assert str(cut).endswith("replaced n: 1196  [revision 1197, beyond the limit]")
 
 
+def test_a_hot_keys_earlier_versions_do_not_crowd_out_nearer_causes():
+    with swarmboard.connect(":memory:") as board:
+        board.put("source", 1, version=0)
+        with board.transaction() as tx:
+            tx.put("plan", tx.get("source").value)
+        for _ in range(20):
+            board.update("hot", lambda value: value + 1, default=0)
+        with board.transaction() as tx:
+            tx.put("hot", tx.get("hot").value + tx.get("plan").value)
+        kept = {n: [each.revision for each in board.why("hot", limit=n).origins] for n in (3, 5)}
+    assert kept == {3: [23, 22, 2], 5: [23, 22, 21, 2, 1]}
+
+
 def test_stacked_diamonds_list_and_draw_each_commit_once():
     with swarmboard.connect(":memory:", agent="a") as board:
         for level in range(40):
