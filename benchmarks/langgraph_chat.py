@@ -25,7 +25,7 @@ CONFIG = {
 }
 
 
-def seconds(run: Run, official: bool = False) -> float:
+def seconds(run: Run, official: bool = False, pipeline: bool = False) -> float:
     """One run of a graph whose node adds a message at each step."""
     texts = _texts(run.scaled(MESSAGES))
 
@@ -33,7 +33,7 @@ def seconds(run: Run, official: bool = False) -> float:
         return END if len(state["messages"]) == len(texts) else "reply"
 
     builder = _replier(texts).add_conditional_edges("reply", is_done)
-    with _saver(run, official) as saver:
+    with _saver(run, official, pipeline) as saver:
         graph = builder.compile(saver)
         with Stopwatch() as watch:
             graph.invoke({"messages": []}, CONFIG)
@@ -41,11 +41,11 @@ def seconds(run: Run, official: bool = False) -> float:
     return watch.seconds
 
 
-def seconds_in_turns(run: Run, official: bool = False) -> float:
+def seconds_in_turns(run: Run, official: bool = False, pipeline: bool = False) -> float:
     """A run for each question and its answer, so each begins by loading the conversation."""
     texts = _texts(2 * run.scaled(MESSAGES_IN_TURNS // 2))
     builder = _replier(texts)
-    with _saver(run, official) as saver:
+    with _saver(run, official, pipeline) as saver:
         graph = builder.compile(saver)
         with Stopwatch() as watch:
             for question in texts[::2]:
@@ -80,14 +80,19 @@ def _replier(texts: list[str]) -> StateGraph:
 
 
 @contextmanager
-def _saver(run: Run, official: bool) -> Iterator[BaseCheckpointSaver]:
+def _saver(run: Run, official: bool, pipeline: bool = False) -> Iterator[BaseCheckpointSaver]:
     if not official:
         with swarmboard.connect(run.url) as board:
             yield BoardSaver(board)
         return
     # The SQLite saver turns on WAL itself, and SQLite's default is `synchronous = FULL`.
     with (PostgresSaver if run.on_postgres else SqliteSaver).from_conn_string(run.url) as saver:
-        saver.setup()
+        saver.setup()  # creates indexes concurrently, which a pipeline cannot
+        if not pipeline:
+            yield saver
+            return
+    # It syncs the pipeline after each write, so it too waits for every commit.
+    with PostgresSaver.from_conn_string(run.url, pipeline=True) as saver:
         yield saver
 
 

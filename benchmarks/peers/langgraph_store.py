@@ -34,10 +34,11 @@ def get(run: Run, count: int) -> float:
     return watch.rate(len(keys))
 
 
-async def put(run: Run, rounds: int) -> float:
+async def put(run: Run, rounds: int, pipeline: bool = False) -> float:
     rounds = run.scaled(rounds)
     async with _async_store(run) as store:
-        await store.setup()
+        await store.setup()  # creates indexes concurrently, which a pipeline cannot
+    async with _async_store(run, pipeline) as store:
         rate = await rate_of_callers(rounds, lambda key, value: store.aput(NAMESPACE, key, value))
         values = [item.value for item in await store.asearch(NAMESPACE, limit=CALLERS + 1)]
     expect(values, [payload(rounds - 1)] * CALLERS, "values")
@@ -45,9 +46,10 @@ async def put(run: Run, rounds: int) -> float:
 
 
 @asynccontextmanager
-async def _async_store(run: Run):
+async def _async_store(run: Run, pipeline: bool = False):
     if run.on_postgres:
-        async with AsyncPostgresStore.from_conn_string(run.url) as store:
+        # It syncs a pipeline after each batch, so it waits for every commit either way.
+        async with AsyncPostgresStore.from_conn_string(run.url, pipeline=pipeline) as store:
             yield store
     else:
         async with AsyncSqliteStore.from_conn_string(run.url) as store:

@@ -9,11 +9,14 @@ SAVERS = {"sqlite": "SqliteSaver", "postgres": "PostgresSaver"}
 
 def row(database: str, name: str, function: str, **details) -> Comparison:
     function = f"benchmarks.langgraph_chat:{function}"
+    peers = [Side(SAVERS[database], function, official=True)]
+    if database == "postgres" and name != "storage":
+        peers.append(Side("PostgresSaver, pipeline", function, official=True, pipeline=True))
     return Comparison(
         name=f"langgraph-{name}",
         database=database,
         ours=Side("BoardSaver", function),
-        peers=[Side(SAVERS[database], function, official=True)],
+        peers=peers,
         **details,
     )
 

@@ -61,12 +61,15 @@ def update(run: Run, count: int) -> float:
 
 
 def _put_row(database, label, **target) -> Comparison:
+    peers = [peer(label, "langgraph_store:put", rounds=600)]
+    if database == "postgres":
+        peers.append(peer(f"{label}, pipeline", "langgraph_store:put", rounds=600, pipeline=True))
     return Comparison(
         name="put",
         work=f"Checked put, {CALLERS} async callers",
         database=database,
         ours=Side("Swarmboard", put, rounds=600),
-        peers=[peer(label, "langgraph_store:put", rounds=600)],
+        peers=peers,
         **target,
     )
 
