@@ -7,6 +7,7 @@ from devtools.pgbouncer import pgbouncer
 from devtools.postgres import Cluster, ask
 from devtools.proxy import Mishap, Proxy
 from faults.targets import CRASH_SETTINGS
+from swarmboard.rules.tickets import Queue
 from tests.support.threads import in_thread, race_threads
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -94,6 +95,17 @@ def test_a_read_that_was_on_its_way_during_a_crash_reports_no_commit_that_was_lo
         survivor = board.get("key")
         trap.released.set()
         assert read.result(PATIENCE) == survivor
+
+
+def test_a_change_that_a_crash_erased_leaves_no_cache_that_hides_a_later_lock(postgres_url):
+    with swarmboard.connect(postgres_url) as board, swarmboard.connect(postgres_url) as other:
+        [(before,)] = ask(postgres_url, "SELECT holds FROM swarmboard.boards")
+        other._backend.call(Queue(other._caller, "ticket", ["elsewhere"]))  # takes no revision
+        board.put("first", 1, version=0)  # caches the locks, turns and tickets
+        ask(postgres_url, "DELETE FROM swarmboard.records WHERE space = 'ticket'")
+        ask(postgres_url, f"UPDATE swarmboard.boards SET holds = {before}")
+        with other.lock("key"), pytest.raises(swarmboard.Locked):
+            board.put("key", 1, version=0)
 
 
 def test_a_cancelled_wait_for_the_standby_is_not_taken_for_success(servers):

@@ -105,9 +105,9 @@ class Committer:
         decisions = _decide(draft, commands)
         return draft, decisions, self._apply(draft, draft.seal(horizon), self._store.apply)
 
-    def _apply(self, draft: Draft, batch: Batch, apply: Callable[[int, Batch], Applied]) -> Applied:
+    def _apply(self, draft: Draft, batch: Batch, send: Callable[[int, Batch], Applied]) -> Applied:
         started = time.monotonic()
-        applied = apply(self._board, batch)
+        applied = send(self._board, batch)
         if time.monotonic() - started > _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions:
             self._slow_commits += 1
         elif self._slow_commits and _waited_for_disk(batch, applied):
@@ -122,7 +122,7 @@ class Committer:
         landed = Landed(applied.base, applied.time, applied.taken)
         for place, decided in enumerate(decisions):
             decisions[place] = (
-                _settled(decided, landed)
+                _with_revision(decided, landed)
                 if isinstance(decided, Exception)
                 else commands[place].answer(decided, landed)
             )
@@ -176,7 +176,7 @@ def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
     return decisions
 
 
-def _settled(error: Exception, landed: Landed) -> Exception:
+def _with_revision(error: Exception, landed: Landed) -> Exception:
     """A conflict with an earlier commit of the same batch learns that commit's revision."""
     if not isinstance(error, Conflict) or (error.found or 0) < NEXT:
         return error

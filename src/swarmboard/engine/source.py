@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from swarmboard.engine.reader import TASKS, Reader
-from swarmboard.model.batch import NEVER, Applied, Head
+from swarmboard.model.batch import ANY_STAMP, NEVER, Applied, Head
 from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, RECORD_COLUMNS, Record, Space, TaskRow
-from swarmboard.rules.draft import GROUPS, Cached, Draft
+from swarmboard.rules.draft import GROUPS, Cached, Draft, KnownEmpty
 from swarmboard.store.base import busy
 from swarmboard.store.tables import by_expiry
 
@@ -31,13 +31,14 @@ class Source:
         #: By space: the tasks that this process has claimed, and the streams that it has written.
         self._held: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._groups: dict[str, Cached] = {}
-        self.known_empty: tuple[int, int, frozenset[str]] = (NEVER, NEVER, frozenset())
+        self.known_empty = KnownEmpty()
         #: How many more rows it may load before it raises `Unavailable`.
         self.allowance = NEVER
 
     def learn(self, draft: Draft, applied: Applied) -> None:
         head = self._reader.head = applied.head
-        if head.setup > self.known_empty[0] or head.holds > self.known_empty[1]:
+        known = self.known_empty
+        if known.setup not in (head.setup, ANY_STAMP) or known.holds not in (head.holds, ANY_STAMP):
             self._note_empty()
         if applied.state == "done":
             if Space.STREAM in draft.written:
@@ -104,12 +105,12 @@ class Source:
         return entry.version if entry else 0
 
     def _note_empty(self) -> None:
-        stamps, empty = dict.fromkeys(GROUPS, NEVER), set[str]()
+        stamps, empty = dict[str, int](), set[str]()
         for name, group in self._groups.items():
             if group.stamp == getattr(self._reader.head, name) and not group.busy:
                 stamps[name] = group.stamp
                 empty.update(space for space, table in group.tables.items() if not table)
-        self.known_empty = stamps["setup"], stamps["holds"], frozenset(empty)
+        self.known_empty = KnownEmpty(frozenset(empty), **stamps)
 
     def _hold_streams(self, written: dict[str, Record | None], applied: Applied) -> None:
         held = self._held[Space.STREAM]

@@ -43,7 +43,7 @@ class Job(Struct, eq=False):
     done: Bell | None = None
     abandoned: bool = False
 
-    def take(self, answers: list[Any]) -> None:
+    def record(self, answers: list[Any]) -> None:
         if self.results:
             later = iter(answers)
             answers = [next(later) if type(each) is Then else each for each in self.results]
@@ -61,7 +61,7 @@ class Writer:
         #: The loop on which a caller waits for the other ready ones to join, and then dispatches.
         self._gathering: asyncio.AbstractEventLoop | None = None
         #: The task whose last write nobody joined, and how many it may make before it asks again.
-        self._loner: Callable[[], object] = object
+        self._loner: Callable[[], object] = lambda: None
         self._turns_alone = 0
         self._committing = threading.Lock()
         self._queue: deque[Job] = deque()
@@ -231,9 +231,11 @@ class Writer:
     def _hand_out(self, jobs: list[Job], answers: list[Any]) -> list[Job]:
         """Returns the jobs that are finished. The others queue again."""
         finished: list[Job] = []
-        end = 0
+        start = 0
         for job in jobs:
-            job.take(answers[end : (end := end + len(job.todo))])
+            end = start + len(job.todo)
+            job.record(answers[start:end])
+            start = end
             (self._queue if job.todo else finished).append(job)
         return finished
 

@@ -11,6 +11,8 @@ from swarmboard.model.rows import TaskRow, load_detail
 
 #: The alarm of a board on which nothing will expire.
 NEVER = 2**53 - 1
+#: As the stamp that a batch rests on: it rests on none.
+ANY_STAMP = -1
 
 
 class Topic(IntFlag):
@@ -36,7 +38,8 @@ class Head(Struct, frozen=True, gc=False):
     changes: int
     work: int
     releases: int
-    #: One stamp per group of cached spaces, which grows whenever the group changes.
+    #: One stamp per group of cached spaces, replaced whenever the group changes. They are random,
+    #: as a counter could be rolled back by a crash and reach a cached value again.
     setup: int = 0
     holds: int = 0
 
@@ -75,9 +78,9 @@ class Batch(Struct):
     guards: list[tuple[str, str, int, int]] = []
     #: (space, low key, high key, revision): no row in that half-open range is newer.
     ranges: list[tuple[str, str, str, int]] = []
-    #: The stamps of the cached groups are no higher.
-    setup: int = NEVER
-    holds: int = NEVER
+    #: The cached groups still have these stamps.
+    setup: int = ANY_STAMP
+    holds: int = ANY_STAMP
     #: The board is not compacted past this revision.
     oldest: int = NEVER
     #: Nothing that expired by this time, or by now if that is earlier, is still there.
@@ -112,8 +115,9 @@ class Batch(Struct):
     topics: int = 0
     #: It makes a task ready that was posted before.
     reopens: bool = False
-    changes_setup: bool = False
-    changes_holds: bool = False
+    #: The new stamps of the cached groups that it changes.
+    new_setup: int = 0
+    new_holds: int = 0
 
 
 class Applied(Struct, frozen=True):

@@ -13,7 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from swarmboard.model import paths
-from swarmboard.model.batch import NEVER, Batch, Head, Take, Topic
+from swarmboard.model.batch import ANY_STAMP, NEVER, Batch, Head, Take, Topic
 from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, Record, Space, TaskRow, dump_detail
 from swarmboard.rules.command import SYSTEM, Caller
@@ -42,11 +42,18 @@ class Cached(Struct):
     busy: bool = False
 
 
+class KnownEmpty(Struct, frozen=True):
+    """The cached spaces that hold nothing as long as these stamps stand. Usually all do."""
+
+    spaces: frozenset[str] = frozenset()
+    setup: int = ANY_STAMP
+    holds: int = ANY_STAMP
+
+
 class Source(Protocol):
     """Where a draft's rows come from. They need not be one snapshot, as guards check them."""
 
-    #: Two stamps, and the cached spaces that hold nothing as long as those stand: usually all.
-    known_empty: tuple[int, int, frozenset[str]]
+    known_empty: KnownEmpty
 
     def head(self) -> Head: ...
     def row(self, space: str, key: str) -> Record | TaskRow | None: ...
@@ -68,6 +75,17 @@ def state_of(row: Record | TaskRow | None) -> int:
     if row is None:
         return 0
     return -row.version if type(row) is Record and row.value is None else row.version
+
+
+def _random_number() -> int:
+    return 1 + (int.from_bytes(os.urandom(8)) >> 12)
+
+
+def _both(stamp: int, other: int) -> int:
+    """What a batch rests on that has seen both stamps. No board has the result if they differ."""
+    if stamp == ANY_STAMP:
+        return other
+    return stamp if other in (ANY_STAMP, stamp) else NEVER
 
 
 class Draft(Struct):
@@ -100,7 +118,7 @@ class Draft(Struct):
     _undo: list[tuple[str, str, Any]] = []
     #: The number of the current commit's next event.
     _seq: int = 0
-    _stamp: int = 0
+    _quiet_version: int = 0
 
     # One commit after another.
 
@@ -245,9 +263,9 @@ class Draft(Struct):
 
     def put_quietly(self, space: str, key: str, value: str, expires: int | None = None) -> int:
         """Write bookkeeping, which takes no revision. Returns its version."""
-        self._stamp = self._stamp or -1 - (int.from_bytes(os.urandom(8)) >> 12)
-        self._write(space, key, Record(key, self._stamp, value, expires, self.by.agent, NEXT))
-        return self._stamp
+        version = self._quiet_version = self._quiet_version or -_random_number()
+        self._write(space, key, Record(key, version, value, expires, self.by.agent, NEXT))
+        return version
 
     def erase(self, space: str, key: str) -> None:
         """Remove a record without a tombstone."""
@@ -378,9 +396,9 @@ class Draft(Struct):
                 batch.records.append(row)
         if space in _GROUP_OF:
             if _GROUP_OF[space] == "setup":
-                batch.changes_setup = True
+                batch.new_setup = _random_number()
             else:
-                batch.changes_holds = True
+                batch.new_holds = _random_number()
                 batch.topics |= _RELEASE if None in records.values() else 0
 
     def _write(self, space: str, key: str, row: Record | TaskRow | None) -> None:
@@ -411,17 +429,13 @@ class Draft(Struct):
             return self._cached[name]
         group = self._cached[name] = self.source.cached(name)
         if not group.busy:
-            setattr(self._batch, name, min(group.stamp, getattr(self._batch, name)))
+            setattr(self._batch, name, _both(getattr(self._batch, name), group.stamp))
         return group
 
     def _find_empty(self) -> frozenset[str]:
-        setup, holds, empty = self.source.known_empty
-        batch = self._batch
-        if setup < batch.setup:
-            batch.setup = setup
-        if holds < batch.holds:
-            batch.holds = holds
-        self._empty = empty.difference(self.written)
+        known, batch = self.source.known_empty, self._batch
+        batch.setup, batch.holds = _both(batch.setup, known.setup), _both(batch.holds, known.holds)
+        self._empty = known.spaces.difference(self.written)
         return self._empty
 
     def _guard_cached(self, space: str, key: str) -> None:

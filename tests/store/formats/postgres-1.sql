@@ -1,6 +1,6 @@
 SELECT pg_catalog.set_config('search_path', '', false);
 CREATE SCHEMA swarmboard;
-CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_guards text[], IN p_ranges text[], IN p_replaced text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_events text[], IN p_members text, IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_guards text[], IN p_ranges text[], IN p_replaced text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_events text[], IN p_members text, IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -19,10 +19,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -225,7 +226,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -258,7 +260,7 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_claims(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_claims(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -277,10 +279,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -403,7 +406,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -436,7 +440,7 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_posts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_runs text[], IN p_members text, INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_posts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_runs text[], IN p_members text, INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -455,10 +459,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -534,7 +539,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -567,7 +573,7 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_puts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_guards text[], IN p_records text[], IN p_events text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_puts(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_guards text[], IN p_records text[], IN p_events text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -586,10 +592,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -665,7 +672,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -698,7 +706,7 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_steps(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_updated text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_steps(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_updated text[], IN p_events text[], IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -717,10 +725,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -861,7 +870,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -894,7 +904,7 @@ IF v_topics > 0 OR p_resent OR (v_state = 'done' AND v_revision > p_known) THEN
     v_flushed := swarmboard.flush();
 END IF;
 END $$;
-CREATE PROCEDURE swarmboard.apply_updates(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_changes_setup integer, IN p_changes_holds integer, IN p_replaced text[], IN p_events text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply_updates(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_resent boolean, IN p_known bigint, IN p_oldest bigint, IN p_horizon bigint, IN p_revisions integer, IN p_positions integer, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_one_agent boolean, IN p_setup bigint, IN p_holds bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_replaced text[], IN p_events text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -913,10 +923,11 @@ THEN
 END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock(1398231629, p_board)::text;
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    CASE WHEN manual_clock = 1 THEN time
-    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, CASE WHEN manual_clock = 1 THEN time
+    ELSE greatest(time, (date_part('epoch', clock_timestamp()) * 1e6)::bigint) END, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> -1)
+        OR (p_holds <> holds AND p_holds <> -1)
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
     <<writing>>
     BEGIN
@@ -987,7 +998,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & 2) / 2,
         releases = releases + v_topics / 4,
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING array_to_json(
     ARRAY[revision, floor, v_now, v_now, alarm, changes, work, releases, setup, holds]
 ) INTO v_head;
@@ -1198,57 +1210,57 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798906620982651, 1798906621957778, 24, 6, 0, 4, 1, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798906620997669, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1798907467706322, 1798907468673272, 24, 6, 0, 822981060293235, 3358845384208075, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1798907467728948, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798906620947388, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798906620950001, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798906620953785, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798906620956412, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798906620957118, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798906620957778, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798906620958781, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798906620958781, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798906620958781, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798906620959466, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798906620960163, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798906620963265, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798906620964119, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798906620966590, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798906620971579, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798906620973776, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798906620975017, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798906620976769, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798906620977698, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798906620979000, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798906620979798, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798906620980492, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798906620981326, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798906620982651, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"664189620b4872d7263b41a","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798906620997669, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 3928533749726197439, 24, 'done', 21, 1798906620982651, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 1687070580445103344, 1, 'done', 0, 1798906620997669, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798906620947388, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798906620953785, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798906620957118, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1798906621957778, 1798906620957778, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798906620959466, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -2936838302078208, NULL, 1798906620962057, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637146620963265, 1798906620963265, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -3999930087363617, NULL, 1798906620973776, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -3318631189797350, NULL, 1798906620975017, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -3318631189797350, NULL, 1798906620975017, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906620976769, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798906620976769, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798906620979000, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798906620981326, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798906620982651, 'question', '664189620b4872d7263b41a', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798906620997669, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798906620964119, 1798906620971579, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798906620975017, 1798906620975017, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798906620976769, 1798906620976769, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637146620977698, 1798906620973776, 1798906620977698, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798906620979798, 1798906620982651, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664189620b4872d7263b41a"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1798907467661626, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1798907467664750, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1798907467668387, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1798907467670937, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1798907467672160, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1798907467673272, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1798907467674755, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1798907467674755, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1798907467674755, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1798907467675723, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1798907467676625, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1798907467680947, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1798907467682005, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1798907467686302, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1798907467691960, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1798907467694569, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1798907467696106, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1798907467698358, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1798907467699614, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1798907467701509, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1798907467702461, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1798907467703434, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1798907467704724, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1798907467706322, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"66418c898aebc356d1575e0","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1798907467728948, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 6796571416253433818, 24, 'done', 21, 1798907467706322, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 2588927537718555075, 1, 'done', 0, 1798907467728948, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1798907467661626, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1798907467668387, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1798907467672160, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1798907468673272, 1798907467673272, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1798907467675723, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -958443593301681, NULL, 1798907467679094, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637147467680947, 1798907467680947, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -3292585253350058, NULL, 1798907467694569, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -4414343793038421, NULL, 1798907467696106, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -4414343793038421, NULL, 1798907467696106, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798907467698358, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1798907467698358, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1798907467701509, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1798907467704724, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1798907467706322, 'question', '66418c898aebc356d1575e0', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1798907467728948, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1798907467682005, 1798907467691960, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1798907467696106, 1798907467696106, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1798907467698358, 1798907467698358, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637147467699614, 1798907467694569, 1798907467699614, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1798907467702461, 1798907467706322, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"66418c898aebc356d1575e0"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

@@ -84,7 +84,7 @@ SELECT id, name, floor, alarm, releases, setup, holds, posting, manual_clock,
     changes + ifnull(l.revision - b.revision, 0) AS changes,
     work + posting * ifnull(l.revision - b.revision, 0) AS work,
     positions + posting * ifnull(l.revision - b.revision, 0) AS positions,
-    iif(l.follows, l.agent) AS follower
+    iif(l.follows, l.agent, NULL) AS follower
 FROM swarmboard_boards b LEFT JOIN swarmboard_log l ON l.rowid = (
     SELECT rowid FROM swarmboard_log WHERE board = b.id AND revision >= b.revision
     ORDER BY revision DESC, seq DESC LIMIT 1
@@ -115,51 +115,51 @@ CREATE INDEX swarmboard_tasks_by_status ON swarmboard_task_rows (board, status, 
 CREATE INDEX swarmboard_tasks_ready ON swarmboard_task_rows (board, kind, priority DESC, position)
     WHERE status = 'PENDING' AND expires IS NULL;
 INSERT INTO swarmboard_format VALUES (1);
-INSERT INTO swarmboard_boards VALUES (1, 'default', 20, 0, 1798906620871000, 1798906621861000, 22, 6, 0, 4, 1, 5, 0, 0);
+INSERT INTO swarmboard_boards VALUES (1, 'default', 20, 0, 1798907467559000, 1798907468546000, 22, 6, 0, 3334041028950713, 3521100542785264, 5, 0, 0);
 INSERT INTO swarmboard_boards VALUES (2, 'second', 0, 0, 0, 9007199254740991, 0, 0, 0, 0, 0, 0, 0, 0);
-INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798906620858000, '{"type":"object"}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798906620860000, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798906620861000, NULL);
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798906621861000, 'author', 1798906620861000, '1');
-INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798906620863000, '2');
-INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -761370513580465, NULL, 'author', 1798906620864000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637146620865000, 'author', 1798906620865000, 'null');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -1486656812142851, NULL, 'author', 1798906620868000, '"running"');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -1862044069065665, NULL, 'author', 1798906620869000, '[1,2]');
-INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -1862044069065665, NULL, 'author', 1798906620869000, '"queued"');
-INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798906620870000, '["running"]');
-INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798906620870000, '"dependent"');
-INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798906620871000, '"17:running"');
-INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798906620872000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard_records VALUES (1, 'question', '66418961f092456cf8289f3', 22, NULL, 'author', 1798906620873000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798906620879000, '"of another board"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798906620865000, 1798906620867000, NULL, NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637146620870000, 'author', 1, 0, NULL, 1798906620868000, 1798906620870000, NULL, NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798906620869000, 1798906620869000, NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798906620870000, 1798906620870000, NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798906620871000, 1798906620873000, NULL, NULL, '{"has_memos":true,"question":"66418961f092456cf8289f3"}', '{}', NULL);
-INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798906620858000, NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798906620859000, NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798906620860000, NULL, NULL, NULL, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798906620860000, NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798906620861000, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798906620861000, NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798906620862000, NULL, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798906620862000, NULL, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798906620862000, NULL, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798906620863000, NULL, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798906620863000, NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798906620865000, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798906620865000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798906620866000, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798906620867000, NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798906620868000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798906620869000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798906620870000, NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798906620870000, 1, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798906620871000, 1, NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798906620871000, 1, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798906620871000, 1, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798906620872000, 1, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798906620873000, 1, NULL, NULL, NULL, NULL, '{"id":"66418961f092456cf8289f3","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798906620879000, NULL, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard_records VALUES (1, 'schema', 'plan', 1, NULL, 'author', 1798907467541000, '{"type":"object"}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'plan', 3, NULL, 'author', 1798907467544000, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'gone', 5, NULL, 'author', 1798907467545000, NULL);
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'brief', 6, 1798907468546000, 'author', 1798907467546000, '1');
+INSERT INTO swarmboard_records VALUES (1, 'stream', 'chat', 8, NULL, 'author', 1798907467548000, '2');
+INSERT INTO swarmboard_records VALUES (1, 'subscription', 'inbox', -1583578352274729, NULL, 'author', 1798907467549000, '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard_records VALUES (1, 'lock', 'code', 10, 4637147467550000, 'author', 1798907467550000, 'null');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/1', -3643806366107441, NULL, 'author', 1798907467555000, '"running"');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line', -4277292038151841, NULL, 'author', 1798907467556000, '[1,2]');
+INSERT INTO swarmboard_records VALUES (1, 'serial', '5:=line/2', -4277292038151841, NULL, 'author', 1798907467556000, '"queued"');
+INSERT INTO swarmboard_records VALUES (1, 'needs', 'dependent', 16, NULL, 'author', 1798907467557000, '["running"]');
+INSERT INTO swarmboard_records VALUES (1, 'dependent', '7:running/dependent', 16, NULL, 'author', 1798907467557000, '"dependent"');
+INSERT INTO swarmboard_records VALUES (1, 'entry', 'token', 18, NULL, 'author', 1798907467558000, '"17:running"');
+INSERT INTO swarmboard_records VALUES (1, 'memo', '6:asking/once/estimate', 21, NULL, 'author', 1798907467559000, '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard_records VALUES (1, 'question', '66418c896764d10d73ba1ee', 22, NULL, 'author', 1798907467560000, '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard_records VALUES (2, 'entry', 'plan', 1, NULL, 'author', 1798907467567000, '"of another board"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'done', 'write', 'COMPLETED', 0, 1, 13, 12, NULL, 'author', 1, 0, NULL, 1798907467551000, 1798907467552000, NULL, NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard_task_rows VALUES (1, 'running', 'write', 'RUNNING', 0, 2, 17, 17, 4637147467557000, 'author', 1, 0, NULL, 1798907467555000, 1798907467557000, NULL, NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'queued', 'write', 'WAITING', 0, 3, 15, NULL, NULL, NULL, 0, 0, NULL, 1798907467556000, 1798907467556000, NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'dependent', 'review', 'WAITING', 0, 4, 16, NULL, NULL, NULL, 0, 0, NULL, 1798907467557000, 1798907467557000, NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard_task_rows VALUES (1, 'asking', 'deploy', 'WAITING', 0, 5, 22, 20, NULL, NULL, 0, 0, NULL, 1798907467558000, 1798907467560000, NULL, NULL, '{"has_memos":true,"question":"66418c896764d10d73ba1ee"}', '{}', NULL);
+INSERT INTO swarmboard_log VALUES (1, 1, 0, 'schema.set', 'plan', NULL, 'author', 1798907467541000, NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard_log VALUES (1, 2, 0, 'put', 'plan', NULL, 'author', 1798907467543000, NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard_log VALUES (1, 3, 0, 'put', 'plan', NULL, 'author', 1798907467544000, NULL, NULL, NULL, 'final', NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard_log VALUES (1, 4, 0, 'put', 'gone', NULL, 'author', 1798907467545000, NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 5, 0, 'delete', 'gone', NULL, 'author', 1798907467545000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 6, 0, 'put', 'brief', NULL, 'author', 1798907467546000, NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard_log VALUES (1, 7, 0, 'append', 'chat//000000000001', NULL, 'author', 1798907467547000, NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard_log VALUES (1, 7, 1, 'append', 'chat//000000000002', NULL, 'author', 1798907467547000, NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard_log VALUES (1, 7, 2, 'append', 'chat//000000000003', NULL, 'author', 1798907467547000, NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard_log VALUES (1, 8, 0, 'truncate', 'chat', NULL, 'author', 1798907467548000, NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard_log VALUES (1, 9, 0, 'subscription.added', 'inbox', NULL, 'author', 1798907467548000, NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard_log VALUES (1, 10, 0, 'lock.acquired', 'code', NULL, 'author', 1798907467550000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 11, 0, 'task.posted', NULL, 'done', 'author', 1798907467551000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard_log VALUES (1, 12, 0, 'task.claimed', NULL, 'done', 'author', 1798907467551000, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 13, 0, 'task.completed', NULL, 'done', 'author', 1798907467552000, NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard_log VALUES (1, 14, 0, 'task.posted', NULL, 'running', 'author', 1798907467555000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 15, 0, 'task.posted', NULL, 'queued', 'author', 1798907467556000, NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 16, 0, 'task.posted', NULL, 'dependent', 'author', 1798907467557000, NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 17, 0, 'task.claimed', NULL, 'running', 'author', 1798907467557000, 1, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 18, 0, 'put', 'token', NULL, 'author', 1798907467558000, 1, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard_log VALUES (1, 19, 0, 'task.posted', NULL, 'asking', 'author', 1798907467558000, 1, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard_log VALUES (1, 20, 0, 'task.claimed', NULL, 'asking', 'author', 1798907467559000, 1, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard_log VALUES (1, 21, 0, 'once', NULL, 'asking', 'author', 1798907467559000, 1, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard_log VALUES (1, 22, 0, 'task.asked', NULL, 'asking', 'author', 1798907467560000, 1, NULL, NULL, NULL, NULL, '{"id":"66418c896764d10d73ba1ee","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard_log VALUES (2, 1, 0, 'put', 'plan', NULL, 'author', 1798907467567000, NULL, NULL, NULL, NULL, NULL, '"of another board"');

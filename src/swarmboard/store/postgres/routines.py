@@ -5,7 +5,7 @@ transaction then waits for it. Many processes thus share one flush. In between, 
 a commit that a crash would erase, so every reader calls `flush` before it reports a new revision.
 """
 
-from swarmboard.model.batch import NEVER, Topic
+from swarmboard.model.batch import ANY_STAMP, NEVER, Topic
 from swarmboard.store.postgres.statements import REPLAY, STATEMENTS, TAKE
 from swarmboard.store.tables import FIRST_EXPIRY
 
@@ -65,9 +65,10 @@ END IF;
 v_rows := set_config('synchronous_commit', 'off', true)
     || pg_advisory_xact_lock({LOCK_CLASS}, p_board)::text;
 -- From here on, each statement sees all that the lock's last holder wrote.
-SELECT revision, revision + p_revisions, floor > p_oldest OR setup > p_setup OR holds > p_holds,
-    {BOARD_TIME}, alarm, positions, reopened, 'stale'
-INTO v_base, v_revision, v_is_stale, v_now, v_alarm, v_positions, v_reopened, v_state
+SELECT revision, revision + p_revisions, {BOARD_TIME}, alarm, positions, reopened, 'stale',
+    floor > p_oldest OR (p_setup <> setup AND p_setup <> {ANY_STAMP})
+        OR (p_holds <> holds AND p_holds <> {ANY_STAMP})
+INTO v_base, v_revision, v_now, v_alarm, v_positions, v_reopened, v_state, v_is_stale
 FROM swarmboard.boards WHERE id = p_board;
 """
 
@@ -109,7 +110,8 @@ IF v_topics > 0 OR v_saves THEN
         reopened = CASE WHEN p_reopens THEN changes + 1 ELSE reopened END,
         work = work + (v_topics & {Topic.WORK.value}) / {Topic.WORK.value},
         releases = releases + v_topics / {Topic.RELEASE.value},
-        setup = setup + p_changes_setup, holds = holds + p_changes_holds
+        setup = CASE WHEN p_new_setup > 0 THEN p_new_setup ELSE setup END,
+        holds = CASE WHEN p_new_holds > 0 THEN p_new_holds ELSE holds END
     WHERE id = p_board RETURNING {_HEAD} INTO v_head;
     UPDATE swarmboard.receipts
     SET serial = p_serial, state = v_state, base = v_base, time = v_now, takes = v_takes
@@ -160,7 +162,7 @@ CREATE OR REPLACE PROCEDURE swarmboard.{name}(
     p_board integer, p_writer bigint, p_serial bigint, p_resent boolean, p_known bigint,
     p_oldest bigint, p_horizon bigint, p_revisions integer, p_positions integer, p_topics integer,
     p_reopens boolean, p_soonest bigint, p_one_agent boolean, p_setup bigint, p_holds bigint,
-    p_changes_setup integer, p_changes_holds integer,
+    p_new_setup bigint, p_new_holds bigint,
     {arrays}, INOUT reply text
 ) LANGUAGE plpgsql AS $routine$
 DECLARE

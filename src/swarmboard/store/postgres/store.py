@@ -241,7 +241,7 @@ class PostgresStore(Store, ForkAware):
         numbers = (
             board, self._writer, self._serial, False, durable, batch.oldest, batch.horizon,
             batch.revisions, batch.positions, batch.topics, batch.reopens, batch.soonest,
-            has_one_agent, batch.setup, batch.holds, batch.changes_setup, batch.changes_holds,
+            has_one_agent, batch.setup, batch.holds, batch.new_setup, batch.new_holds,
         )  # fmt: skip
         call, names = _call_for(tuple(parts))
         return call, [*(_NUMBERS % numbers).split(), *map(parts.get, names)]

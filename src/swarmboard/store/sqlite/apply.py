@@ -7,7 +7,7 @@ import apsw
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from swarmboard.model.batch import NEVER, Applied, Batch, Head, Take, Topic
+from swarmboard.model.batch import ANY_STAMP, NEVER, Applied, Batch, Head, Take, Topic
 from swarmboard.model.rows import NEXT, Space, TaskRow
 from swarmboard.store.base import Rows, board_dropped
 from swarmboard.store.sqlite import statements as sql
@@ -31,7 +31,7 @@ class _BoardRow(Struct, gc=False):
     opener: str | None
 
 
-_WORK, _RELEASE = int(Topic.WORK), int(Topic.RELEASE)
+_CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
 # The puts of this many small commits are `recent` (see `FILED`), up to a multiple of that many.
 _MANY_COMMITS, _FILE_EVERY = 8, 2048
 _LOAD = f"""
@@ -64,14 +64,15 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     base, now = row.revision, row.time
     fixed = (board, base, now, row.positions, row.opener)
     state, taken = "done", []
-    if must_save := row.alarm <= now and row.alarm <= batch.horizon:
+    must_save = has_rung = row.alarm <= now and row.alarm <= batch.horizon
+    if has_rung:
         row.alarm = cursor.execute(translate(FIRST_EXPIRY), (board,)).get or NEVER
-    if must_save and row.alarm <= min(now, batch.horizon):
+    if has_rung and row.alarm <= min(now, batch.horizon):
         state = "overdue"
     elif (
         row.floor > batch.oldest
-        or row.setup > batch.setup
-        or row.holds > batch.holds
+        or batch.setup not in (row.setup, ANY_STAMP)
+        or batch.holds not in (row.holds, ANY_STAMP)
         or (batch.guards and [*sql.FAILED_GUARD.run(cursor, fixed, batch.guards)])
         or (batch.ranges and [*sql.FAILED_RANGE.run(cursor, fixed, batch.ranges)])
     ):
@@ -86,7 +87,13 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
                 row.revision += 1
                 soonest = min(soonest, take.lease, take.receipt[2] if take.receipt else NEVER)
         if batch.topics or row.revision > base:
-            must_save |= _count(row, batch, row.revision - base, now + soonest)
+            is_sooner = now + soonest < row.alarm
+            if is_sooner or row.revision != base + 1 or not _only_counts_on(row, batch):
+                must_save = True
+                _note_changes(row, batch, now + soonest)
+            row.changes += 1
+            row.work += is_sooner or batch.topics & _WORK > 0
+            row.positions += batch.positions
     if must_save:
         cursor.execute(_SAVE, (*astuple(row)[:-1], board))
     if row.revision // _FILE_EVERY > base // _FILE_EVERY:
@@ -98,25 +105,18 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     return Applied(state, head, base, now, taken)  # type: ignore[arg-type]
 
 
-def _count(row: _BoardRow, batch: Batch, commits: int, soonest: int) -> bool:
-    """Count a batch in the row. Says whether it did more than the log implies (see `heads`)."""
-    is_sooner = soonest < row.alarm
-    makes_work = is_sooner or batch.topics & _WORK > 0
-    row.changes += 1
-    row.work += makes_work
-    row.positions += batch.positions
-    if (
-        commits == 1
-        and makes_work == batch.positions == row.posting
-        and not (is_sooner or batch.changes_setup or batch.changes_holds)
-    ):
-        return False
+def _only_counts_on(row: _BoardRow, batch: Batch) -> bool:
+    """Whether `heads` can tell from the log what this commit does to the board's row."""
+    usual = (1, _CHANGE | _WORK) if row.posting else (0, _CHANGE)
+    return (batch.positions, batch.topics) == usual and not (batch.new_setup or batch.new_holds)
+
+
+def _note_changes(row: _BoardRow, batch: Batch, soonest: int) -> None:
     row.posting = batch.positions == 1
     row.alarm = min(row.alarm, soonest)
     row.releases += batch.topics & _RELEASE > 0
-    row.setup += batch.changes_setup
-    row.holds += batch.changes_holds
-    return True
+    row.setup = batch.new_setup or row.setup
+    row.holds = batch.new_holds or row.holds
 
 
 def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:

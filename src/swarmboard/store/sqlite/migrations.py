@@ -97,7 +97,7 @@ SELECT id, name, floor, alarm, releases, setup, holds, posting, manual_clock,
     changes + {_UNSAVED} AS changes,
     work + posting * {_UNSAVED} AS work,
     positions + posting * {_UNSAVED} AS positions,
-    iif(l.follows, l.agent) AS follower
+    iif(l.follows, l.agent, NULL) AS follower
 FROM swarmboard.boards b LEFT JOIN swarmboard.log l ON l.rowid = (
     SELECT rowid FROM swarmboard.log WHERE board = b.id AND revision >= b.revision
     ORDER BY revision DESC, seq DESC LIMIT 1
