@@ -145,6 +145,24 @@ def test_a_process_frozen_in_a_commit_stops_writers_for_their_timeout_and_no_rea
             assert patient.put("key", 1, version=0).version == 1
 
 
+def test_a_writer_that_skips_the_queue_sees_every_other_write_and_queues_when_it_meets_one(
+    sqlite_url, monkeypatch
+):
+    monkeypatch.setattr("swarmboard.store.sqlite.writing._UNQUEUED_SECONDS", 3600)
+    with swarmboard.connect(sqlite_url, timeout=0.2) as board:
+        with swarmboard.connect(sqlite_url) as other:
+            writers = [board, board, board, other, board, other, other, board] * 5
+            lengths = [writer.append("stream", [1]) for writer in writers]
+            assert lengths == list(range(1, board.revision() + 1))
+            with other.lock("stream"), pytest.raises(swarmboard.Locked):
+                board.append("stream", [1])
+        with closing(apsw.Connection(sqlite_url)) as frozen:
+            frozen.execute("BEGIN IMMEDIATE")
+            with pytest.raises(swarmboard.Unavailable, match="may be frozen"):
+                board.append("stream", [1])
+        assert board.append("stream", [1]) == 41
+
+
 def append_and_freeze(parent, url):
     with swarmboard.connect(url) as board:
         for number in range(20):

@@ -1,6 +1,5 @@
 """Applies a batch, inside a write transaction."""
 
-from operator import add
 from typing import Any
 
 import apsw
@@ -11,11 +10,11 @@ from swarmboard.model.batch import ANY_STAMP, NEVER, Applied, Batch, Head, Take,
 from swarmboard.model.rows import NEXT, Space, TaskRow
 from swarmboard.store.base import Rows, board_dropped
 from swarmboard.store.sqlite import statements as sql
-from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
+from swarmboard.store.sqlite.dialect import CLOCK, translate
 from swarmboard.store.tables import BLOCK, FIRST_EXPIRY, READY
 
 
-class _BoardRow(Struct, gc=False):
+class BoardRow(Struct, gc=False):
     revision: int
     floor: int
     time: int
@@ -27,6 +26,7 @@ class _BoardRow(Struct, gc=False):
     holds: int
     positions: int
     posting: bool
+    manual_clock: bool
     #: The agent who opened the revision's block. It comes from the log.
     opener: str | None
 
@@ -34,17 +34,15 @@ class _BoardRow(Struct, gc=False):
 _CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
 # The puts of this many small commits are `recent` (see `FILED`), up to a multiple of that many.
 _MANY_COMMITS, _FILE_EVERY = 8, 2048
+_STORED = BoardRow.__struct_fields__[:-1]
 _LOAD = f"""
-SELECT revision, floor, {BOARD_TIME}, alarm, changes, work, releases, setup, holds, positions,
-    posting, ifnull(follower, (
-        SELECT agent FROM swarmboard_log
-        WHERE board = ?1 AND revision = h.revision - h.revision % {BLOCK} AND seq = 0
-    ))
-FROM swarmboard_heads h WHERE id = ?1
+SELECT {", ".join(_STORED)}, ifnull(follower, (
+    SELECT agent FROM swarmboard_log
+    WHERE board = ?1 AND revision = h.revision - h.revision % {BLOCK} AND seq = 0
+)) FROM swarmboard_heads h WHERE id = ?1
 """
-_SAVE = f"""
-UPDATE swarmboard_boards SET {" = ?, ".join(_BoardRow.__struct_fields__[:-1])} = ? WHERE id = ?
-"""
+_SAVE = f"UPDATE swarmboard_boards SET {' = ?, '.join(_STORED)} = ? WHERE id = ?"
+_NOW = f"SELECT {CLOCK}"
 _FILE_RECENT = """
 UPDATE OR FAIL swarmboard_log INDEXED BY swarmboard_log_recent SET recent = NULL
 WHERE board = ? AND recent = 1
@@ -56,11 +54,11 @@ ORDER BY priority DESC, position LIMIT ?
 """
 
 
-def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
-    found = cursor.execute(_LOAD, (board,)).get
-    if found is None:
-        raise board_dropped()
-    row = _BoardRow(*found)
+def apply(cursor: apsw.Cursor, board: int, batch: Batch, known: dict[int, BoardRow]) -> Applied:
+    """`known` has boards' rows as earlier batches left them, if nothing else was written since."""
+    row = known.pop(board, None) or _load(cursor, board)
+    if not row.manual_clock and (clock := cursor.execute(_NOW).get) > row.time:
+        row.time = clock
     base, now = row.revision, row.time
     fixed = (board, base, now, row.positions, row.opener)
     state, taken = "done", []
@@ -96,7 +94,9 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
             row.positions += batch.positions
     if must_save:
         cursor.execute(_SAVE, (*astuple(row)[:-1], board))
-    if row.revision // _FILE_EVERY > base // _FILE_EVERY:
+    if row.revision // BLOCK == base // BLOCK:  # or else the opener has changed
+        known[board] = row
+    elif row.revision // _FILE_EVERY > base // _FILE_EVERY:
         cursor.execute(_FILE_RECENT, (board,))
     head = Head(
         row.revision, row.floor, now, now, row.alarm, row.changes, row.work, row.releases,
@@ -105,13 +105,20 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch) -> Applied:
     return Applied(state, head, base, now, taken)  # type: ignore[arg-type]
 
 
-def _only_counts_on(row: _BoardRow, batch: Batch) -> bool:
+def _load(cursor: apsw.Cursor, board: int) -> BoardRow:
+    found = cursor.execute(_LOAD, (board,)).get
+    if found is None:
+        raise board_dropped()
+    return BoardRow(*found)
+
+
+def _only_counts_on(row: BoardRow, batch: Batch) -> bool:
     """Whether `heads` can tell from the log what this commit does to the board's row."""
     usual = (1, _CHANGE | _WORK) if row.posting else (0, _CHANGE)
     return (batch.positions, batch.topics) == usual and not (batch.new_setup or batch.new_holds)
 
 
-def _note_changes(row: _BoardRow, batch: Batch, soonest: int) -> None:
+def _note_changes(row: BoardRow, batch: Batch, soonest: int) -> None:
     row.posting = batch.positions == 1
     row.alarm = min(row.alarm, soonest)
     row.releases += batch.topics & _RELEASE > 0
@@ -137,7 +144,7 @@ def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:
         (sql.LOG_AS_RECENT if many else sql.LOG_EVENTS).run(cursor, fixed, batch.events)
     for run in batch.runs:
         shared, (first, last) = fixed + run[:-2], run[-2:]
-        numbered = [*map(add, zip(range(last)), batch.members[first - 1 : last])]
+        numbered = [(seq, *member) for seq, member in enumerate(batch.members[first - 1 : last])]
         sql.POST_RUN.run(cursor, shared, numbered)
         sql.LOG_RUN.run(cursor, shared, numbered)
 

@@ -1,6 +1,5 @@
 """The SQLite store: one connection that writes, and a few that read."""
 
-import errno
 import threading
 import time
 import weakref
@@ -23,15 +22,15 @@ from swarmboard.store.pool import Pool, Slot
 from swarmboard.store.sqlite import migrations
 from swarmboard.store.sqlite.apply import apply
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
-from swarmboard.store.sqlite.file_lock import FileLock
+from swarmboard.store.sqlite.errors import explained
 from swarmboard.store.sqlite.identity import Identity, remove_leftovers
 from swarmboard.store.sqlite.mounts import network_file_system
 from swarmboard.store.sqlite.snapshot import Snapshot
 from swarmboard.store.sqlite.wal_room import CHECKPOINT_PAGES, PAGE_BYTES, WalRoom
+from swarmboard.store.sqlite.writing import MEMORY, Writing, milliseconds
 
 T = TypeVar("T")
 
-MEMORY = ":memory:"
 _READERS = 8
 # `secure_delete` zeroes old values as they go, so that a purge leaves none in free pages.
 # A commit touches a page of each index, so small pages make it quicker. Old files keep their size.
@@ -57,14 +56,12 @@ class SqliteStore(Store, ForkAware):
 
     def __init__(self, location: str, *, create: bool, timeout: float) -> None:
         self.is_private = self._in_memory = location == MEMORY
-        self._timeout = timeout
-        self._busy_timeout = round(min(timeout, 86_400) * 1000)
-        #: Set once the file is known to be a board's.
-        self._identity: Identity | None = None
-        self._wal_room: WalRoom | None = None
-        self._file_lock: FileLock | None = None
-        self._holds_file_lock = self._is_hurried = False
-        self._writing = threading.RLock()
+        self.path, self._timeout = location, timeout
+        if not self._in_memory:
+            try:
+                self.path = _checked_path(location, create=create)
+            except OSError as error:
+                raise self._explained(error) from None
         self._writer = Slot(self._connect)
         self._poller = Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
@@ -72,11 +69,9 @@ class SqliteStore(Store, ForkAware):
         if self._in_memory:
             self._readers = Pool(self._connect, 1)
             self._writer = self._poller = self._readers.slots[0]
-        self.path = location
+        self._writing = Writing(self._writer, self.path, timeout)
         ForkAware.__init__(self)
         try:
-            if not self._in_memory:
-                self.path = _checked_path(location, create=create)
             self._prepare(create=create)
         except BaseException as error:
             self.close()
@@ -95,7 +90,7 @@ class SqliteStore(Store, ForkAware):
         board = self._reading(self._readers.pick(), find)
         if board is None and not create:
             raise base.no_such_board(name)
-        return int(board or self.exclusively(self._commit, add))
+        return int(board or self._writing.commit(add))
 
     def find_board(self, condition: str) -> str | None:
         sql = f"SELECT name FROM swarmboard_boards WHERE {condition} LIMIT 1"
@@ -121,29 +116,23 @@ class SqliteStore(Store, ForkAware):
 
     def apply(self, board: int, batch: Batch) -> Applied:
         try:
-            applied: Applied = self.exclusively(self._commit, apply, board, batch)
+            return self._writing.commit(apply, board, batch, self._writing.known)
         except apsw.ConstraintError:
-            # A row has changed, or a task's id exists already.
-            return Applied("stale", self.read(board, "", ())[0])
-        return applied
+            return self._stale(board)
 
     def apply_at_once(self, board: int, batch: Batch) -> Applied:
         try:
-            if not self._writing.acquire(False):
-                raise base.busy()
-            try:
-                self._is_hurried = True
-                return self.apply(board, batch)
-            finally:
-                self._is_hurried = False
-        finally:
-            try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
-                self._writing.release()
-            except RuntimeError:
-                pass  # another thread holds it
+            return self._writing.commit_at_once(apply, board, batch, self._writing.known)
+        except apsw.ConstraintError:
+            return self._stale(board)
+
+    def _stale(self, board: int) -> Applied:
+        """A row has changed, or a task's id exists already."""
+        return Applied("stale", self.read(board, "", ())[0])
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(cursor: apsw.Cursor) -> list[Rows]:
+            self._writing.known.clear()
             if not cursor.execute(_TICK, (board,)).fetchall():
                 raise base.board_dropped()
             return [
@@ -151,7 +140,7 @@ class SqliteStore(Store, ForkAware):
                 for sql, params in statements
             ]
 
-        return self.exclusively(self._commit, run_all)
+        return self._writing.commit(run_all)
 
     def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
         def connect_again(cursor: apsw.Cursor) -> Snapshot:
@@ -178,8 +167,8 @@ class SqliteStore(Store, ForkAware):
                     "Purge again when it has ended."
                 )
             time.sleep(0.02)
-        if self._wal_room is not None:
-            self._wal_room.restart()
+        if self._writing.wal_room is not None:
+            self._writing.wal_room.restart()
 
     def _empty_wal(self) -> bool:
         def checkpoint(cursor: apsw.Cursor) -> bool:
@@ -188,7 +177,7 @@ class SqliteStore(Store, ForkAware):
                 cursor.connection.set_busy_timeout(10)
                 return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
             finally:
-                cursor.connection.set_busy_timeout(self._busy_timeout)
+                cursor.connection.set_busy_timeout(milliseconds(self._timeout))
 
         return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
@@ -205,43 +194,29 @@ class SqliteStore(Store, ForkAware):
 
         return Poller(probe, fastest=0.0002, slowest=0.02)
 
-    def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
-        # Not a context manager, as Ctrl-C can skip an `__exit__` that is written in Python.
-        with self._writing:
-            if self._holds_file_lock:
-                return work(*arguments)
-            try:
-                try:
-                    self._lock_file()
-                    self._holds_file_lock = True
-                    return work(*arguments)
-                finally:
-                    self._holds_file_lock = False
-                    self._unlock_file()
-            except BaseException:
-                self._unlock_file()  # Ctrl-C may have struck in the first try
-                raise
+    def exclusively(self, work: Callable[[], T]) -> T:
+        return self._writing.exclusively(work)
 
     def close(self) -> None:
-        with self._writing:
+        with self._writing.lock:
             for slot in self._slots():
                 slot.close()
-            self._drop_file_lock()
+            self._writing.let_go()
 
     # A connection carried across a fork loses commits, so none is open while it happens.
 
     def before_fork(self) -> None:
         with ExitStack() as held:
-            held.enter_context(self._writing)
-            self._drop_file_lock()
+            held.enter_context(self._writing.lock)
+            self._writing.let_go()
             for slot in self._slots():
                 held.enter_context(slot.lock)
                 if not self._in_memory:
                     slot.disconnect()
             for snapshot in self._snapshots:
                 snapshot.close()
-            if self._identity is not None:
-                self._identity.forget_log()
+            if self._writing.identity is not None:
+                self._writing.identity.forget_log()
             self._held_for_fork = held.pop_all()
 
     def after_fork_in_parent(self) -> None:
@@ -250,21 +225,23 @@ class SqliteStore(Store, ForkAware):
     def after_fork_in_child(self) -> None:
         for slot in self._slots():
             slot.lock = threading.Lock()
-        self._writing = threading.RLock()
+        self._writing.lock = threading.RLock()
 
     def _slots(self) -> list[Slot[apsw.Connection]]:
         return list(dict.fromkeys([self._writer, self._poller, *self._readers.slots]))
 
     def _connect(self) -> apsw.Connection:
-        flags = apsw.SQLITE_OPEN_READWRITE | (0 if self._identity else apsw.SQLITE_OPEN_CREATE)
+        flags = apsw.SQLITE_OPEN_READWRITE | (
+            0 if self._writing.identity else apsw.SQLITE_OPEN_CREATE
+        )
         connection = apsw.Connection(self.path, flags=flags, statementcachesize=300)
         try:
-            connection.set_busy_timeout(self._busy_timeout)
+            connection.set_busy_timeout(milliseconds(self._timeout))
             # A plan then never depends on the parameters, and is not made again when they change.
             connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
             connection.execute(_SETTINGS).fetchall()
-            if self._identity is not None:
-                self._identity.note_log()
+            if self._writing.identity is not None:
+                self._writing.identity.note_log()
         except BaseException:
             connection.close()
             raise
@@ -290,9 +267,9 @@ class SqliteStore(Store, ForkAware):
         if not is_wal:
             self.exclusively(self._switch_to_wal)
         if version < len(migrations.MIGRATIONS):
-            self.exclusively(self._commit, lambda cursor: migrations.migrate(cursor.connection))
+            self._writing.commit(lambda cursor: migrations.migrate(cursor.connection))
         if not self._in_memory:
-            self._identity, self._wal_room = Identity(self.path), WalRoom(self.path)
+            self._writing.identity, self._writing.wal_room = Identity(self.path), WalRoom(self.path)
 
     def _create(self) -> None:
         if not Path(self.path).exists():
@@ -312,8 +289,8 @@ class SqliteStore(Store, ForkAware):
     def _reading(self, slot: Slot[apsw.Connection], query: Callable[[apsw.Cursor], T]) -> T:
         with slot.lock:
             try:
-                if self._identity is not None:
-                    self._identity.check()
+                if self._writing.identity is not None:
+                    self._writing.identity.check()
                 cursor = slot.open().cursor()
                 try:
                     return query(cursor)
@@ -322,79 +299,8 @@ class SqliteStore(Store, ForkAware):
             except (apsw.Error, OSError) as error:
                 raise self._explained(error) from None
 
-    def _commit(self, write: Callable[..., T], *arguments: Any) -> T:
-        with self._writer.lock:
-            committing = False
-            try:
-                if self._identity is not None:
-                    self._identity.check_with_log()
-                connection = self._writer.open()
-                cursor = connection.cursor()
-                try:
-                    connection.set_busy_timeout(0 if self._is_hurried else self._busy_timeout)
-                    cursor.execute("BEGIN IMMEDIATE")
-                    result = write(cursor, *arguments)
-                    if self._wal_room is not None:
-                        self._wal_room.make()
-                    committing = True
-                    cursor.execute("COMMIT")
-                except BaseException:
-                    try:
-                        cursor.close(True)
-                    finally:
-                        if connection.in_transaction:
-                            connection.execute("ROLLBACK")
-                    raise
-                return result
-            except apsw.ConstraintError:
-                raise
-            except (apsw.Error, OSError) as error:
-                if committing and isinstance(error, apsw.IOError):
-                    raise OutcomeUnknown(
-                        f"{self.path!r} failed in a commit, which may or may not have landed: "
-                        f"{error}."
-                    ) from None
-                raise self._explained(error) from None
-
-    def _lock_file(self) -> None:
-        if self._in_memory:
-            return
-        try:
-            self._file_lock = self._file_lock or FileLock(self.path)
-            if self._file_lock.acquire(0 if self._is_hurried else self._timeout):
-                return
-            if not self._is_hurried:
-                raise Unavailable(
-                    f"Another process has been writing to {self.path!r} for {self._timeout:g} s. "
-                    "It may be frozen. Nothing was written."
-                )
-        except BaseException as error:
-            self._drop_file_lock()
-            if isinstance(error, OSError):
-                raise self._explained(error) from None
-            raise
-        raise base.busy()
-
-    def _unlock_file(self) -> None:
-        if self._file_lock is not None:
-            self._file_lock.release()
-
-    def _drop_file_lock(self) -> None:
-        lock, self._file_lock = self._file_lock, None
-        if lock is not None:
-            lock.close()
-
     def _explained(self, error: Exception) -> Error:
-        if isinstance(error, apsw.NotADBError):
-            return Invalid(f"{self.path!r} is not a SQLite database. It was left untouched.")
-        hint = ""
-        is_forbidden = getattr(error, "errno", None) in (errno.EACCES, errno.EROFS)
-        if is_forbidden or isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError):
-            hint = " The file and its folder must both be writable."
-        return Unavailable(
-            f"{self.path!r} cannot be used: {error}.{hint} Nothing was written.",
-            permanent=isinstance(error, apsw.CorruptError | apsw.SQLError),
-        )
+        return explained(error, self.path, self._timeout)
 
 
 def _checked_path(location: str, *, create: bool) -> str:

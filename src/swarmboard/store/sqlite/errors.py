@@ -1,0 +1,25 @@
+"""SQLite's and the system's errors, as users should hear of them."""
+
+import errno
+
+import apsw
+
+from swarmboard.model.errors import Error, Invalid, Unavailable
+
+
+def explained(error: Exception, path: str, timeout: float) -> Error:
+    if isinstance(error, apsw.NotADBError):
+        return Invalid(f"{path!r} is not a SQLite database. It was left untouched.")
+    if isinstance(error, apsw.BusyError):
+        return Unavailable(
+            f"Another process has been writing to {path!r} for {timeout:g} s. "
+            "It may be frozen. Nothing was written."
+        )
+    hint = ""
+    is_forbidden = getattr(error, "errno", None) in (errno.EACCES, errno.EROFS)
+    if is_forbidden or isinstance(error, apsw.ReadOnlyError | apsw.CantOpenError):
+        hint = " The file and its folder must both be writable."
+    return Unavailable(
+        f"{path!r} cannot be used: {error}.{hint} Nothing was written.",
+        permanent=isinstance(error, apsw.CorruptError | apsw.SQLError),
+    )

@@ -1,0 +1,163 @@
+"""Write transactions: one at a time in this process, and in turn with other processes.
+
+Nothing here is a context manager, as Ctrl-C can skip an `__exit__` that is written in Python.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import apsw
+
+from swarmboard.model.errors import OutcomeUnknown, Unavailable
+from swarmboard.store.base import busy
+from swarmboard.store.pool import Slot
+from swarmboard.store.sqlite.errors import explained
+from swarmboard.store.sqlite.file_lock import FileLock
+from swarmboard.store.sqlite.identity import Identity
+from swarmboard.store.sqlite.wal_room import WalRoom
+
+T = TypeVar("T")
+
+MEMORY = ":memory:"
+# A writer that has had the file to itself skips the queue for this long. SQLite's lock suffices.
+_UNQUEUED_SECONDS = 0.003
+
+
+class Writing:
+    def __init__(self, slot: Slot[apsw.Connection], path: str, timeout: float) -> None:
+        self.lock = threading.RLock()
+        #: Both are set once the file is known to be a board's.
+        self.identity: Identity | None = None
+        self.wal_room: WalRoom | None = None
+        #: For what a transaction leaves to the next. It is emptied if any other comes in between.
+        self.known: dict[Any, Any] = {}
+        self._slot, self._path, self._timeout = slot, path, timeout
+        self._file_lock: FileLock | None = None
+        self._holds_file_lock = self._is_hurried = False
+        #: The milliseconds that the holder of the file lock may still wait for SQLite's.
+        self._patience = 0
+        #: The file's version after the last commit, and whether the next found it unchanged.
+        self._left_at: int | None = None
+        self._is_alone = False
+        self._unqueued_until = 0.0
+
+    def commit(self, write: Callable[..., T], *arguments: Any) -> T:
+        """Run `write(cursor, *arguments)` as one durable transaction."""
+        with self.lock:
+            if time.monotonic() < self._unqueued_until:
+                try:
+                    return self._transact(write, arguments)
+                except Unavailable:
+                    self._unqueued_until = 0
+            result: T = self.exclusively(self._transact, write, arguments)
+            if self._is_alone:
+                self._unqueued_until = time.monotonic() + _UNQUEUED_SECONDS
+            return result
+
+    def commit_at_once(self, write: Callable[..., T], *arguments: Any) -> T:
+        """Like `commit`, but where that would wait for anyone, raise `Unavailable`."""
+        try:
+            if not self.lock.acquire(False):
+                raise busy()
+            try:
+                self._is_hurried = True
+                return self.commit(write, *arguments)
+            finally:
+                self._is_hurried = False
+        finally:
+            try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
+                self.lock.release()
+            except RuntimeError:
+                pass  # another thread holds it
+
+    def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run `work` at the head of the queue of writers."""
+        with self.lock:
+            if self._holds_file_lock:
+                return work(*arguments)
+            try:
+                try:
+                    self._lock_file()
+                    self._holds_file_lock = True
+                    return work(*arguments)
+                finally:
+                    self._holds_file_lock = False
+                    self._unlock_file()
+            except BaseException:
+                self._unlock_file()  # Ctrl-C may have struck in the first try
+                raise
+
+    def let_go(self) -> None:
+        """Close the lock's files, and forget the version, which each connection counts anew."""
+        self._left_at = None
+        lock, self._file_lock = self._file_lock, None
+        if lock is not None:
+            lock.close()
+
+    def _transact(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        with self._slot.lock:
+            committing = False
+            try:
+                if self.identity is not None:
+                    self.identity.check_with_log()
+                connection = self._slot.open()
+                cursor = connection.cursor()
+                try:
+                    connection.set_busy_timeout(self._patience if self._holds_file_lock else 0)
+                    cursor.execute("BEGIN IMMEDIATE")
+                    self._is_alone = self._left_at == connection.data_version()
+                    self._left_at = None
+                    if not self._is_alone:
+                        self.known.clear()
+                    result = write(cursor, *arguments)
+                    if self.wal_room is not None:
+                        self.wal_room.make()
+                    committing = True
+                    cursor.execute("COMMIT")
+                    self._left_at = connection.data_version()
+                except BaseException:
+                    try:
+                        cursor.close(True)
+                    finally:
+                        if connection.in_transaction:
+                            connection.execute("ROLLBACK")
+                    raise
+                return result
+            except apsw.ConstraintError:
+                raise
+            except (apsw.Error, OSError) as error:
+                if committing and isinstance(error, apsw.IOError):
+                    raise OutcomeUnknown(
+                        f"{self._path!r} failed in a commit, which may or may not have landed: "
+                        f"{error}."
+                    ) from None
+                raise explained(error, self._path, self._timeout) from None
+
+    def _lock_file(self) -> None:
+        if self._path == MEMORY:
+            return
+        timeout, started = 0 if self._is_hurried else self._timeout, time.monotonic()
+        try:
+            self._file_lock = self._file_lock or FileLock(self._path)
+            if self._file_lock.acquire(timeout):
+                self._patience = milliseconds(max(0, timeout - (time.monotonic() - started)))
+                return
+            if timeout:
+                raise apsw.BusyError
+        except BaseException as error:
+            self.let_go()
+            if isinstance(error, OSError | apsw.BusyError):
+                raise explained(error, self._path, timeout) from None
+            raise
+        raise busy()
+
+    def _unlock_file(self) -> None:
+        if self._file_lock is not None:
+            self._file_lock.release()
+
+
+def milliseconds(seconds: float) -> int:
+    """As SQLite's busy handler takes them."""
+    return round(min(seconds, 86_400) * 1000)
