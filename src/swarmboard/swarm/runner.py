@@ -175,6 +175,7 @@ class Runner:
             for lane in self._lanes:
                 lane.wake()
             await asyncio.sleep(0)  # their claims come first
+            await asyncio.sleep(0)  # and then the handlers that those start
 
     async def _stay_listed(self) -> None:
         (worker,) = new_ids(1)

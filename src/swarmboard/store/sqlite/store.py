@@ -184,15 +184,17 @@ class SqliteStore(Store, ForkAware):
     def hints(self, board: int) -> Hints:
         seen = None
 
-        def probe() -> Head | None:
+        def probe(cursor: apsw.Cursor) -> Head | None:
             nonlocal seen
-            found = self._reading(self._poller, lambda c: c.execute("PRAGMA data_version").get)
-            if found == seen:
+            version = cursor.execute("PRAGMA data_version").get
+            if version == seen:
                 return None
-            head, seen = self.read(board, "", ())[0], found
-            return head
+            if (columns := cursor.execute(_HEAD, (board,)).get) is None:
+                raise base.board_dropped()
+            seen = version
+            return Head(*columns)
 
-        return Poller(probe, fastest=0.0002, slowest=0.02)
+        return Poller(lambda: self._reading(self._poller, probe), fastest=0.0001, slowest=0.02)
 
     def exclusively(self, work: Callable[[], T]) -> T:
         return self._writing.exclusively(work)
