@@ -8,13 +8,16 @@ anew when the last process has closed it. It ignores zeros beyond the log's end.
 import os
 from contextlib import suppress
 
-#: The log starts over after this many pages.
-CHECKPOINT_PAGES = 2000
-PAGE_BYTES = 2048
+import apsw
 
-_FULL = CHECKPOINT_PAGES * (PAGE_BYTES + 24)  # each page has a header
-_PER_COMMIT = 10 * PAGE_BYTES
-_FIRST_GROWTH = 4  # a program that commits once or twice would gain nothing
+PAGE_BYTES = 2048
+#: The log starts over after this many pages. Room costs time once and checkpoints again and again,
+#: so a connection that has written much allows more.
+CHECKPOINT_PAGES, _MOST_PAGES = 1000, 4000
+
+_FRAME_BYTES = PAGE_BYTES + 24  # each page has a header
+_PAGES_PER_ROW = 4
+_FIRST_GROWTH = 8  # a program that commits once or twice would gain nothing
 _ZEROS = bytes(2**16)
 
 
@@ -25,16 +28,17 @@ class WalRoom:
 
     def restart(self) -> None:
         """For when the log has been emptied."""
-        self._commits, self._next_growth = 0, _FIRST_GROWTH
+        self._rows, self._next_growth = 0, _FIRST_GROWTH
 
-    def make(self) -> None:
-        """Call inside a write transaction. The room doubles as the commits do."""
-        self._commits += 1
-        if self._commits != self._next_growth:
+    def make(self, connection: apsw.Connection, rows: int) -> None:
+        """Call inside a transaction that wrote so many rows. The room doubles as those do."""
+        self._rows += rows
+        if self._rows < self._next_growth:
             return
-        wanted = min(2 * self._commits * _PER_COMMIT, _FULL)
-        if wanted < _FULL:
-            self._next_growth *= 2
+        self._next_growth = 2 * self._rows
+        limit = min(max(CHECKPOINT_PAGES, self._rows // 4), _MOST_PAGES)
+        connection.wal_autocheckpoint(limit)
+        wanted = min(self._next_growth * _PAGES_PER_ROW, limit) * _FRAME_BYTES
         # SQLite takes no lock on this file, so closing it drops none. A full disk is its to report.
         with suppress(OSError), open(self._path, "ab", 0, opener=_existing) as log:
             log.writelines(_ZEROS for _ in range(log.tell(), wanted, len(_ZEROS)))

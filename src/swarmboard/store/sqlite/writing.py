@@ -111,9 +111,10 @@ class Writing:
                     self._left_at = None
                     if not self._is_alone:
                         self.known.clear()
+                    changes = connection.total_changes()
                     result = write(cursor, *arguments)
                     if self.wal_room is not None:
-                        self.wal_room.make()
+                        self.wal_room.make(connection, connection.total_changes() - changes)
                     committing = True
                     cursor.execute("COMMIT")
                     self._left_at = connection.data_version()
