@@ -47,6 +47,8 @@ def encode(value: Any, what: str = "value") -> Raw:
 
 def encode_all(values: Iterable[Any], what: str) -> list[Raw]:
     """Several values for one commit, refused as soon as they pass its limits."""
+    if type(values) is list and len(values) == 1:
+        return [encode(values[0], what)]  # the usual case, which this makes quicker
     if type(values) is list and len(values) <= limits.COMMIT_CHANGES:
         # Plain values that would fit in one need no more checks. Any doubt is settled below.
         try:

@@ -113,6 +113,8 @@ class Draft(Struct):
     _cached: dict[str, Cached] = {}
     #: Cached spaces with nothing in them and a guard that says so.
     _empty: frozenset[str] | None = None
+    #: The cached spaces that the batch has written to.
+    _touched: frozenset[str] = frozenset()
     _guards: _Guards = {}
     _ranges: set[tuple[str, str, str, int]] = set()
     _undo: list[tuple[str, str, Any]] = []
@@ -410,6 +412,7 @@ class Draft(Struct):
             self._batch.soonest = min(self._batch.soonest, expires - NEXT)
         if space in _GROUP_OF:
             self._tables.pop(space, None)
+            self._touched |= {space}
             self._empty = None
 
     def _lookup(self, space: str, key: str) -> Any:
@@ -435,7 +438,7 @@ class Draft(Struct):
     def _find_empty(self) -> frozenset[str]:
         known, batch = self.source.known_empty, self._batch
         batch.setup, batch.holds = _both(batch.setup, known.setup), _both(batch.holds, known.holds)
-        self._empty = known.spaces.difference(self.written)
+        self._empty = known.spaces - self._touched if self._touched else known.spaces
         return self._empty
 
     def _guard_cached(self, space: str, key: str) -> None:

@@ -152,10 +152,10 @@ def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:
 def _update_all(
     cursor: apsw.Cursor, update: sql.Statement, fixed: tuple[Any, ...], rows: Rows
 ) -> None:
-    count = cursor.connection.total_changes
-    expected = count() + len(rows)
+    connection = cursor.connection
+    expected = connection.total_changes() + len(rows)
     update.run(cursor, fixed, rows)
-    if count() < expected:
+    if connection.total_changes() < expected:
         raise apsw.ConstraintError("A row has changed.")  # rolls back, like an id that exists
 
 

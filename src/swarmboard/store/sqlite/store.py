@@ -116,13 +116,13 @@ class SqliteStore(Store, ForkAware):
 
     def apply(self, board: int, batch: Batch) -> Applied:
         try:
-            return self._writing.commit(apply, board, batch, self._writing.known)
+            return self._writing.commit(apply, (board, batch, self._writing.known))
         except apsw.ConstraintError:
             return self._stale(board)
 
     def apply_at_once(self, board: int, batch: Batch) -> Applied:
         try:
-            return self._writing.commit_at_once(apply, board, batch, self._writing.known)
+            return self._writing.commit_at_once(apply, (board, batch, self._writing.known))
         except apsw.ConstraintError:
             return self._stale(board)
 

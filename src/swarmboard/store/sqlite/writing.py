@@ -43,7 +43,7 @@ class Writing:
         self._is_alone = False
         self._unqueued_until = 0.0
 
-    def commit(self, write: Callable[..., T], *arguments: Any) -> T:
+    def commit(self, write: Callable[..., T], arguments: tuple[Any, ...] = ()) -> T:
         """Run `write(cursor, *arguments)` as one durable transaction."""
         with self.lock:
             if time.monotonic() < self._unqueued_until:
@@ -56,14 +56,14 @@ class Writing:
                 self._unqueued_until = time.monotonic() + _UNQUEUED_SECONDS
             return result
 
-    def commit_at_once(self, write: Callable[..., T], *arguments: Any) -> T:
+    def commit_at_once(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         """Like `commit`, but where that would wait for anyone, raise `Unavailable`."""
         try:
             if not self.lock.acquire(False):
                 raise busy()
             try:
                 self._is_hurried = True
-                return self.commit(write, *arguments)
+                return self.commit(write, arguments)
             finally:
                 self._is_hurried = False
         finally:
