@@ -1,7 +1,9 @@
 import asyncio
 import random
+from contextlib import closing
 from types import SimpleNamespace
 
+import apsw
 import pytest
 from agents import Agent, RunConfig, Runner, RunState, SQLiteSession, function_tool
 from agents.extensions.memory import EncryptedSession
@@ -179,6 +181,23 @@ async def test_a_cancelled_write_has_settled_when_its_caller_hears_of_it(session
     with pytest.raises(asyncio.CancelledError):
         await adding
     assert await session.get_items() == said("a")
+
+
+async def test_a_write_that_waits_for_the_database_outlasts_repeated_cancellation(tmp_path):
+    path = str(tmp_path / "board.db")
+    with swarmboard.connect(path) as board, closing(apsw.Connection(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        adding = asyncio.create_task(BoardSession("chat", board).add_items(said("a")))
+        for _ in range(20):
+            await asyncio.sleep(0)
+            adding.cancel()
+        gave_up = adding.done()
+        other.execute("ROLLBACK")
+
+        with pytest.raises(asyncio.CancelledError):
+            await adding
+        assert not gave_up
+        assert board.length("openai-agents/chat") == 1
 
 
 async def test_each_item_is_popped_once_or_stays_while_others_push_and_pop(aboard):
