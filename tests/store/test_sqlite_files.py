@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import signal
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -161,6 +162,23 @@ def test_a_writer_that_skips_the_queue_sees_every_other_write_and_queues_when_it
             with pytest.raises(swarmboard.Unavailable, match="may be frozen"):
                 board.append("stream", [1])
         assert board.append("stream", [1]) == 41
+
+
+def write_until_interrupted(parent, url):
+    with swarmboard.connect(url, timeout=10 * PATIENCE) as board:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            board.put("key", 1, version=0)
+    parent.send("interrupted")
+
+
+def test_ctrl_c_ends_a_wait_for_a_writer_that_holds_only_sqlites_lock(sqlite_url):
+    swarmboard.connect(sqlite_url).close()
+    with closing(apsw.Connection(sqlite_url)) as frozen:
+        frozen.execute("BEGIN IMMEDIATE")
+        with Child(write_until_interrupted, sqlite_url) as child:
+            assert child.receive() == "interrupted"
 
 
 def append_and_freeze(parent, url):

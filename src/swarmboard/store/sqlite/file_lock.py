@@ -23,7 +23,7 @@ class FileLock:
     _waiter: "_Waiter | None" = None
 
     def __init__(self, database: str) -> None:
-        if sys.platform != "win32":  # there, SQLite's busy handler does the waiting
+        if sys.platform != "win32":  # there, writers wait for SQLite's own lock
             for suffix in ("gate", "lock"):
                 file = os.open(f"{database}-{suffix}", os.O_RDONLY | os.O_CREAT, 0o666)
                 self._files = [*self._files, file]

@@ -27,7 +27,7 @@ from swarmboard.store.sqlite.identity import Identity, remove_leftovers
 from swarmboard.store.sqlite.mounts import network_file_system
 from swarmboard.store.sqlite.snapshot import Snapshot
 from swarmboard.store.sqlite.wal_room import CHECKPOINT_PAGES, PAGE_BYTES, WalRoom
-from swarmboard.store.sqlite.writing import MEMORY, Writing, milliseconds
+from swarmboard.store.sqlite.writing import MEMORY, Writing
 
 T = TypeVar("T")
 
@@ -173,11 +173,8 @@ class SqliteStore(Store, ForkAware):
     def _empty_wal(self) -> bool:
         def checkpoint(cursor: apsw.Cursor) -> bool:
             # Writers wait while this waits for readers, so it gives up soon.
-            try:
-                cursor.connection.set_busy_timeout(10)
-                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
-            finally:
-                cursor.connection.set_busy_timeout(milliseconds(self._timeout))
+            cursor.connection.set_busy_timeout(10)
+            return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
 
         return self.exclusively(lambda: self._reading(self._writer, checkpoint))
 
@@ -238,7 +235,7 @@ class SqliteStore(Store, ForkAware):
         )
         connection = apsw.Connection(self.path, flags=flags, statementcachesize=300)
         try:
-            connection.set_busy_timeout(milliseconds(self._timeout))
+            connection.set_busy_timeout(round(min(self._timeout, 86_400) * 1000))
             # A plan then never depends on the parameters, and is not made again when they change.
             connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
             connection.execute(_SETTINGS).fetchall()

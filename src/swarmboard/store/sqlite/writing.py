@@ -23,6 +23,7 @@ T = TypeVar("T")
 MEMORY = ":memory:"
 # A writer that has had the file to itself skips the queue for this long. SQLite's lock suffices.
 _UNQUEUED_SECONDS = 0.003
+_LONGEST_PAUSE = 0.01
 
 
 class Writing:
@@ -36,8 +37,8 @@ class Writing:
         self._slot, self._path, self._timeout = slot, path, timeout
         self._file_lock: FileLock | None = None
         self._holds_file_lock = self._is_hurried = False
-        #: The milliseconds that the holder of the file lock may still wait for SQLite's.
-        self._patience = 0
+        #: Until when the holder of the file lock may wait for SQLite's.
+        self._deadline = 0.0
         #: The file's version after the last commit, and whether the next found it unchanged.
         self._left_at: int | None = None
         self._is_alone = False
@@ -46,7 +47,7 @@ class Writing:
     def commit(self, write: Callable[..., T], arguments: tuple[Any, ...] = ()) -> T:
         """Run `write(cursor, *arguments)` as one durable transaction."""
         with self.lock:
-            if time.monotonic() < self._unqueued_until:
+            if time.monotonic() < self._unqueued_until and not self._holds_file_lock:
                 try:
                     return self._transact(write, arguments)
                 except Unavailable:
@@ -105,8 +106,8 @@ class Writing:
                 connection = self._slot.open()
                 cursor = connection.cursor()
                 try:
-                    connection.set_busy_timeout(self._patience if self._holds_file_lock else 0)
-                    cursor.execute("BEGIN IMMEDIATE")
+                    connection.set_busy_timeout(0)
+                    self._begin(cursor)
                     self._is_alone = self._left_at == connection.data_version()
                     self._left_at = None
                     if not self._is_alone:
@@ -136,14 +137,27 @@ class Writing:
                     ) from None
                 raise explained(error, self._path, self._timeout) from None
 
+    def _begin(self, cursor: apsw.Cursor) -> None:
+        """Ctrl-C cannot interrupt SQLite's busy handler, so this does the waiting."""
+        pause = 0.0001
+        while True:
+            try:
+                cursor.execute("BEGIN IMMEDIATE")
+                return
+            except apsw.BusyError:
+                if not self._holds_file_lock or time.monotonic() >= self._deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
     def _lock_file(self) -> None:
         if self._path == MEMORY:
             return
-        timeout, started = 0 if self._is_hurried else self._timeout, time.monotonic()
+        timeout = 0 if self._is_hurried else self._timeout
+        self._deadline = time.monotonic() + timeout
         try:
             self._file_lock = self._file_lock or FileLock(self._path)
             if self._file_lock.acquire(timeout):
-                self._patience = milliseconds(max(0, timeout - (time.monotonic() - started)))
                 return
             if timeout:
                 raise apsw.BusyError
@@ -157,8 +171,3 @@ class Writing:
     def _unlock_file(self) -> None:
         if self._file_lock is not None:
             self._file_lock.release()
-
-
-def milliseconds(seconds: float) -> int:
-    """As SQLite's busy handler takes them."""
-    return round(min(seconds, 86_400) * 1000)
