@@ -191,7 +191,7 @@ class SqliteStore(Store, ForkAware):
             seen = version
             return Head(*columns)
 
-        return Poller(lambda: self._reading(self._poller, probe), fastest=0.0001, slowest=0.02)
+        return Poller(lambda: self._reading(self._poller, probe), fastest=0.0001, slowest=0.03)
 
     def exclusively(self, work: Callable[[], T]) -> T:
         return self._writing.exclusively(work)
