@@ -8,7 +8,7 @@ from swarmboard.rules import holds
 from swarmboard.rules.draft import Draft
 from swarmboard.store.postgres import connection
 from swarmboard.store.postgres.fence import Fence
-from swarmboard.store.postgres.routines import PROCEDURES
+from swarmboard.store.postgres.routines import GENERAL, SHORTCUTS
 
 
 def drop_guards():
@@ -50,7 +50,7 @@ def drop_receipts():
     text = connection.Connection.text
 
     def under_a_new_name(self, sql, params):
-        if sql.startswith("CALL") and params[3] == b"1":
+        if sql.startswith("CALL swarmboard.apply") and params[9] == b"1":
             params = [params[0], b"%d" % (int(params[1]) ^ 1), *params[2:]]
         return text(self, sql, params)
 
@@ -64,7 +64,7 @@ def drop_read_fence():
 
 def drop_flush(url):
     """A commit is acknowledged before it is on disk. This one is in the database."""
-    for name in PROCEDURES:
+    for name in GENERAL | SHORTCUTS:
         [(source,)] = ask(url, f"SELECT pg_get_functiondef('swarmboard.{name}'::regproc)")
         assert "swarmboard.flush()" in source
         ask(url, source.replace("swarmboard.flush()", "NULL"))

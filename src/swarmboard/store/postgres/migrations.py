@@ -5,7 +5,7 @@ after any migration, so a change to them needs a version too.
 """
 
 from swarmboard.model.batch import NEVER
-from swarmboard.store.postgres.routines import LOCK_CLASS, ROUTINES
+from swarmboard.store.postgres.routines import LOCK_CLASS, routines
 from swarmboard.store.tables import INDEXES_1
 
 # Values are text, as JSONB would reorder keys, rewrite numbers and refuse \u0000.
@@ -154,7 +154,7 @@ def migration_script() -> str:
             IF EXISTS ({HAS_TABLES}) THEN SELECT version INTO stored FROM swarmboard.format; END IF;
             IF stored >= {len(MIGRATIONS)} THEN RETURN; END IF;
             {steps}
-            {ROUTINES}
+            {routines()}
             UPDATE swarmboard.format SET version = {len(MIGRATIONS)};
         END $migration$
     """

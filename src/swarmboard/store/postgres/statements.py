@@ -1,21 +1,11 @@
 """The statements that check and write each part of a batch, for `routines` to put together.
 
-A part is named as in `Batch`, and all but `members` are text arrays of rows.
 A failed check leaves the block `writing`.
 """
 
 from swarmboard.model.rows import NEXT, TASK_COLUMNS, Space
+from swarmboard.store.postgres.forms import Form
 from swarmboard.store.tables import BLOCK, READY
-
-#: Between the ids and contexts in `members`. Their ids cannot hold it, and JSON escapes it.
-SEPARATOR = "\x1e"
-_WRITTEN = "space, key, version::bigint, value, expires::bigint, agent"
-_POSTED = """id, kind, status, version::bigint, claim::bigint, expires::bigint, agent,
-    attempts::int, gate::int, context, result, detail, priority::int, position::bigint, root"""
-_UPDATED = _POSTED.partition(", priority")[0] + ", expected::bigint"
-_RUN = """revision::int, kind, priority::int, position::int, expires::bigint, gate::int, root,
-    detail, agent, value, reason, first::int, last::int"""
-_EVENT = "revision::int, seq::int, type, key, task, agent, value, reason, reads"
 
 
 class _Take:
@@ -34,17 +24,6 @@ class _Take:
     mark = "v_take[10]::bigint"
 
 
-def _rows(array: str, columns: str) -> str:
-    """A table from a text array of rows. Subscripts cost half of what `unnest` does."""
-    names = [column.strip().partition("::") for column in columns.split(",")]
-    selected = (
-        f"{array}[place][{number}]{cast}{kind} AS {name}"
-        for number, (name, cast, kind) in enumerate(names, 1)
-    )
-    places = f"SELECT generate_series(1, array_length({array}, 1)) AS place"
-    return f"(SELECT {', '.join(selected)} FROM ({places}) AS places OFFSET 0) AS n"
-
-
 def _revision(column: str) -> str:
     return f"CASE WHEN {column} > {NEXT} THEN {column} - {NEXT} + v_base ELSE {column} END"
 
@@ -54,18 +33,12 @@ def _expiry(kept: str) -> str:
         WHEN n.expires > 0 THEN {kept} END"""
 
 
-def _upsert(array: str, expires: str) -> str:
+def _upsert(rows: str, expires: str) -> str:
     return f"""
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, {_revision("version")}, value, {expires}, agent, v_now
-    FROM {_rows(array, _WRITTEN)}
+    FROM {rows}
     {_REPLACING}"""
-
-
-def _all_or_none(array: str) -> str:
-    """After an update. An empty reply says stale, as NULL says that the board is gone."""
-    return f"""GET DIAGNOSTICS v_count = ROW_COUNT;
-    IF v_count < array_length({array}, 1) THEN ROLLBACK; reply := ''; RETURN; END IF;"""
 
 
 def _claim(ready: str) -> str:
@@ -111,10 +84,16 @@ _RECORD = "FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.spa
 _REPLACING = """ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now"""
 
-#: In the order in which they run. `members` belongs to `runs`, and `takes` come last.
-STATEMENTS = {
-    "guards": f"""
-    PERFORM FROM {_rows("p_guards", "space, key, low::bigint, high::bigint")}, LATERAL (
+_RECORD_KEY = "{0}.board = p_board AND {0}.space = n.space AND {0}.key = n.key"
+_TASK_KEY = "{0}.board = p_board AND {0}.id = n.id"
+
+
+def statements(form: Form) -> dict[str, str]:
+    """By part, in the order in which they run. `members` belongs to `runs`."""
+    rows = form.rows
+    every = {
+        "guards": f"""
+    PERFORM FROM {rows("guards")}, LATERAL (
         SELECT coalesce(CASE WHEN n.space = '{Space.TASK}'
             THEN (SELECT version FROM swarmboard.task_rows t
                 WHERE t.board = p_board AND t.id = n.key)
@@ -123,72 +102,64 @@ STATEMENTS = {
         END, 0) AS state OFFSET 0
     ) AS stored WHERE state < n.low OR state > n.high LIMIT 1;
     EXIT writing WHEN FOUND;""",
-    "ranges": f"""
-    PERFORM FROM {_rows("p_ranges", "space, low, high, revision::bigint")}
+        "ranges": f"""
+    PERFORM FROM {rows("ranges")}
     WHERE CASE WHEN n.revision < v_base THEN EXISTS (
         SELECT {_RECORD} AND r.key >= n.low AND r.key < n.high AND r.version > n.revision
     ) END LIMIT 1;
     EXIT writing WHEN FOUND;""",
-    "replaced": f"""
+        "replaced": f"""
     UPDATE swarmboard.records t SET version = {_revision("n.version")}, value = n.value,
         expires = {_expiry("t.expires")}, agent = n.agent, time = v_now
-    FROM {_rows("p_replaced", f"{_WRITTEN}, expected::bigint")}
-    WHERE t.ctid = (SELECT ctid {_RECORD} AND r.key = n.key)
+    FROM {rows("replaced")}
+    WHERE {form.matches("records", _RECORD_KEY)}
         AND t.version = n.expected AND t.value IS NOT NULL;
-    EXIT writing WHEN NOT FOUND;
-    {_all_or_none("p_replaced")}""",
-    "updated": f"""
+    {form.all_or_none("replaced")}""",
+        "updated": f"""
     UPDATE swarmboard.task_rows t SET
         kind = n.kind, status = n.status, version = {_revision("n.version")},
         claim = {_revision("n.claim")}, expires = {_expiry("t.expires")}, agent = n.agent,
         attempts = n.attempts, gate = n.gate, context = coalesce(n.context, t.context),
         result = n.result, detail = n.detail,
         updated = CASE WHEN n.version > {NEXT} THEN v_now ELSE t.updated END
-    FROM {_rows("p_updated", _UPDATED)}
-    WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows WHERE board = p_board AND id = n.id)
-        AND t.version = n.expected;
-    {_all_or_none("p_updated")}""",
-    "records": _upsert("p_records", f"expires - {NEXT} + v_now") + ", expires = excluded.expires;",
-    "rewritten": _upsert("p_rewritten", "NULL") + ";",
-    "erased": f"""
+    FROM {rows("updated")}
+    WHERE {form.matches("task_rows", _TASK_KEY)} AND t.version = n.expected;
+    {form.all_or_none("updated")}""",
+        "records": _upsert(rows("records"), f"expires - {NEXT} + v_now")
+        + ", expires = excluded.expires;",
+        "rewritten": _upsert(rows("rewritten"), "NULL") + ";",
+        "erased": f"""
     DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
-        SELECT (SELECT ctid {_RECORD} AND r.key = n.key) FROM {_rows("p_erased", "space, key")}
+        SELECT (SELECT ctid {_RECORD} AND r.key = n.key) FROM {rows("erased")}
     ));""",
-    "posted": f"""
+        "posted": f"""
     INSERT INTO swarmboard.task_rows (board, {TASK_COLUMNS})
     SELECT p_board, id, kind, status, priority, position - {NEXT} + v_positions,
         version - {NEXT} + v_base, claim - {NEXT} + v_base, expires - {NEXT} + v_now, agent,
         attempts, gate, root, context, result, detail, v_now, v_now
-    FROM {_rows("p_posted", _POSTED)};""",
-    "runs": f"""
-    v_members := string_to_array(p_members, chr({ord(SEPARATOR)}));
-    WITH members AS (
-        SELECT n.*, place - first AS seq, v_members[2 * place - 1] AS id,
-            v_members[2 * place] AS context
-        FROM (
-            SELECT n.*, generate_series(first, last) AS place FROM {_rows("p_runs", _RUN)}
-        ) AS n
-    ), logged AS (
-        INSERT INTO swarmboard.log
-            (board, revision, seq, type, task, agent, value, reason, time, in_run)
-        SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
-            concat(value, context, '}}'), reason, v_now, 1
-        FROM members
-    )
+    FROM {rows("posted")};""",
+        "runs": f"""
     INSERT INTO swarmboard.task_rows (board, id, kind, status, priority, position, version, expires,
         attempts, gate, root, context, detail, created, updated, posted, posted_seq)
     SELECT p_board, id, kind, 'PENDING', priority, v_positions + position + seq, v_base + revision,
         expires - {NEXT} + v_now, 0, gate, root, context, detail, v_now, v_now,
         v_base + revision, seq
-    FROM members;""",
-    "events": f"""
+    FROM {rows("runs")};
+    INSERT INTO swarmboard.log
+        (board, revision, seq, type, task, agent, value, reason, time, in_run)
+    SELECT p_board, v_base + revision, seq, 'task.posted', id, agent,
+        concat(value, context, '}}'), reason, v_now, 1
+    FROM {rows("runs")};""",
+        "events": f"""
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
     SELECT p_board, v_base + revision, seq, type, key, task, agent, value, reason, reads, v_now,
         CASE WHEN p_one_agent AND (v_base + revision) % {BLOCK} BETWEEN 1 AND revision - 1
         THEN 1 END
-    FROM {_rows("p_events", _EVENT)};""",
-}
+    FROM {rows("events")};""",
+    }
+    return {part: statement for part, statement in every.items() if form.has(part)}
+
 
 TAKE = f"""
 FOREACH v_take SLICE 1 IN ARRAY p_takes LOOP

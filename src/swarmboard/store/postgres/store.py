@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import lru_cache
-from itertools import chain
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -35,14 +33,13 @@ from swarmboard.store.bulk import PostgresBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
-from swarmboard.store.postgres import migrations
+from swarmboard.store.postgres import calls, migrations
 from swarmboard.store.postgres.bookmarks import Bookmarks
 from swarmboard.store.postgres.connection import Connection, Silence
 from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
-from swarmboard.store.postgres.parameters import Parameter, array, parameter, table
-from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER, PROCEDURES
-from swarmboard.store.postgres.statements import SEPARATOR, STATEMENTS
+from swarmboard.store.postgres.parameters import array, parameter
+from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
 
 T = TypeVar("T")
 
@@ -58,9 +55,6 @@ _BEFORE_COMMIT = ("22", "23", "25", "40", "42", "53100", "54", "55P03")
 _REFUSED_LOGIN = re.compile(r"authentication failed|no password supplied|role .* does not|pg_hba")
 _Picked = tuple[str, str, int, int, int, int, int, str | None, int, msgspec.Raw, msgspec.Raw]
 _decode_reply = msgspec.json.Decoder(tuple[Any, list[int], int, int, list[list[_Picked]]]).decode
-# The arguments that every procedure starts with, and the place of `p_resent` among them.
-_NUMBERS, _RESENT = b"%d " * 17, 3
-_agent_of = itemgetter(5)
 _HEAD = f"""
 SELECT concat('[', concat_ws(',', revision, floor, time, {BOARD_TIME}, alarm, changes, work,
     releases, setup, holds), ']') AS head FROM swarmboard.boards WHERE id = $1 OFFSET 0
@@ -151,15 +145,20 @@ class PostgresStore(Store, ForkAware):
     def apply(self, board: int, batch: Batch) -> Applied:
         self._serial += 1
         durable = self._fence.durable(board)
-        call, params = self._call(board, batch, durable)
-        is_in_doubt = False
+        sender = board, self._writer, self._serial, durable
+        if batch.reopens:
+            self._bookmarks.forget()
+        is_in_doubt = was_in_doubt = False
 
         def send(connection: Connection) -> Any:
-            nonlocal is_in_doubt
+            nonlocal is_in_doubt, was_in_doubt
             was_in_doubt, is_in_doubt = is_in_doubt, True
-            params[_RESENT] = b"%d" % was_in_doubt
             try:
-                return connection.text(call, params)
+                call = None if was_in_doubt else calls.shortcut(sender, batch)
+                if call and (reply := connection.text(*call)) is not None:
+                    return reply
+                takes = [self._take_row(board, take) for take in batch.takes]
+                return connection.text(*calls.general(sender, batch, takes, is_resent=was_in_doubt))
             except psycopg.errors.UniqueViolation:
                 return b""
             except psycopg.Error as error:
@@ -186,7 +185,7 @@ class PostgresStore(Store, ForkAware):
         applied = Applied(state, head, first, when, [])
         for take, rows in zip(batch.takes, taken, strict=False):
             applied.taken.append(picked := take.picked(rows, when))
-            if params[_RESENT] == b"0":  # a receipt leaves out the tasks behind gates
+            if not was_in_doubt:  # a receipt leaves out the tasks behind gates
                 self._bookmarks.move(board, take, picked, head)
         return applied
 
@@ -228,23 +227,6 @@ class PostgresStore(Store, ForkAware):
     def after_fork_in_child(self) -> None:
         self._abandoned.append(self._pool)
         self._start()
-
-    def _call(self, board: int, batch: Batch, durable: int) -> tuple[str, list[Parameter]]:
-        parts = {name: table(rows) for name in STATEMENTS if (rows := getattr(batch, name))}
-        if batch.runs:
-            parts["members"] = SEPARATOR.join(chain.from_iterable(batch.members)).encode()
-        if batch.reopens:
-            self._bookmarks.forget()
-        if batch.takes:
-            parts["takes"] = table([self._take_row(board, take) for take in batch.takes])
-        has_one_agent = not batch.runs and len(set(map(_agent_of, batch.events))) == 1
-        numbers = (
-            board, self._writer, self._serial, False, durable, batch.oldest, batch.horizon,
-            batch.revisions, batch.positions, batch.topics, batch.reopens, batch.soonest,
-            has_one_agent, batch.setup, batch.holds, batch.new_setup, batch.new_holds,
-        )  # fmt: skip
-        call, names = _call_for(tuple(parts))
-        return call, [*(_NUMBERS % numbers).split(), *map(parts.get, names)]
 
     def _take_row(self, board: int, take: Take) -> tuple[Any, ...]:
         kinds, receipt = array(take.kinds).decode(), take.receipt or (None,) * 3
@@ -351,15 +333,6 @@ class PostgresStore(Store, ForkAware):
 def _is_well_formed(url: str) -> bool:
     address, _, rest = url.removeprefix("postgresql://").partition("/")
     return address.count("@") <= 1 and "@" not in rest.partition("?")[0]
-
-
-@lru_cache(maxsize=512)
-def _call_for(parts: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
-    """The call of the procedure for a batch with these parts, and the parts that it takes."""
-    name = next((name for name, taken in PROCEDURES.items() if taken == parts), "apply")
-    count = _NUMBERS.count(b"%") + len(PROCEDURES[name])
-    places = ", ".join(f"${number}" for number in range(1, count + 1))
-    return f"CALL swarmboard.{name}({places}, NULL)", PROCEDURES[name]
 
 
 @lru_cache(maxsize=512)
