@@ -17,7 +17,7 @@ from swarmboard.rules.command import SYSTEM, Command, Landed, Then
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.expiry import Sweep, Tick
 from swarmboard.rules.transactions import Verify
-from swarmboard.store.base import Store
+from swarmboard.store.base import Store, busy
 
 _BATCH_BYTES = 16 * 2**20
 _LONGEST_PAUSE = 0.02
@@ -79,16 +79,8 @@ class Committer:
         """For an event loop: commit at the first try, with no wait but for a fast disk, or not."""
         if self._slow_commits >= _SLOW_IN_A_ROW:
             return None
-        self._source.allowance = _QUICK_LOADS
-        draft = Draft(self._source, True)
         try:
-            decisions = _decide(draft, commands)
-            batch = draft.seal(NEVER)
-            if draft.size > _QUICK_BYTES or (
-                batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS
-            ):
-                return None
-            applied = self._apply(draft, batch, self._store.apply_at_once)
+            _, decisions, applied = self._attempt(commands, None, NEVER, at_once=True)
         except OutcomeUnknown as error:
             return [_left_in_doubt(command, error) for command in commands]
         except Unavailable:
@@ -96,24 +88,31 @@ class Committer:
         return self._answer(commands, decisions, applied) if applied.state == "done" else None
 
     def _attempt(
-        self, commands: Sequence[Command[Any]], suspects: list[tuple[str, str]] | None, horizon: int
+        self,
+        commands: Sequence[Command[Any]],
+        suspects: list[tuple[str, str]] | None,
+        horizon: int,
+        at_once: bool = False,
     ) -> tuple[Draft, list[Any], Applied]:
-        self._source.allowance = NEVER
+        self._source.allowance = _QUICK_LOADS if at_once else NEVER
         draft = Draft(self._source, suspects is None)
         if suspects:
             draft.preload(suspects)
         decisions = _decide(draft, commands)
-        return draft, decisions, self._apply(draft, draft.seal(horizon), self._store.apply)
-
-    def _apply(self, draft: Draft, batch: Batch, send: Callable[[int, Batch], Applied]) -> Applied:
+        batch = draft.seal(horizon)
+        if at_once and (
+            draft.size > _QUICK_BYTES
+            or (batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS)
+        ):
+            raise busy()
         started = time.monotonic()
-        applied = send(self._board, batch)
+        applied = self._store.apply(self._board, batch, at_once)
         if time.monotonic() - started > _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions:
             self._slow_commits += 1
         elif self._slow_commits and _waited_for_disk(batch, applied):
             self._slow_commits = 0
         self._source.learn(draft, applied)
-        return applied
+        return draft, decisions, applied
 
     def _answer(
         self, commands: Sequence[Command[Any]], decisions: list[Any], applied: Applied

@@ -113,8 +113,6 @@ class Draft(Struct):
     _cached: dict[str, Cached] = {}
     #: Cached spaces with nothing in them and a guard that says so.
     _empty: frozenset[str] | None = None
-    #: The cached spaces that the batch has written to.
-    _touched: frozenset[str] = frozenset()
     _guards: _Guards = {}
     _ranges: set[tuple[str, str, str, int]] = set()
     _undo: list[tuple[str, str, Any]] = []
@@ -223,6 +221,10 @@ class Draft(Struct):
             return False
         self._batch.oldest = min(self._batch.oldest, revision)
         return True
+
+    def lacks(self, spaces: frozenset[str]) -> bool:
+        """Whether these cached spaces are known to hold nothing at all."""
+        return spaces <= (self._empty or self._find_empty())
 
     def table(self, space: str) -> Mapping[str, Record]:
         """A whole cached space. What matters in it must be looked up with the two methods below."""
@@ -412,7 +414,6 @@ class Draft(Struct):
             self._batch.soonest = min(self._batch.soonest, expires - NEXT)
         if space in _GROUP_OF:
             self._tables.pop(space, None)
-            self._touched |= {space}
             self._empty = None
 
     def _lookup(self, space: str, key: str) -> Any:
@@ -438,7 +439,9 @@ class Draft(Struct):
     def _find_empty(self) -> frozenset[str]:
         known, batch = self.source.known_empty, self._batch
         batch.setup, batch.holds = _both(batch.setup, known.setup), _both(batch.holds, known.holds)
-        self._empty = known.spaces - self._touched if self._touched else known.spaces
+        self._empty = known.spaces
+        if not self._empty.isdisjoint(self.written):
+            self._empty -= {space for space, rows in self.written.items() if rows}
         return self._empty
 
     def _guard_cached(self, space: str, key: str) -> None:

@@ -24,6 +24,9 @@ from swarmboard.rules import holds, patches, schemas, subscriptions, tickets
 from swarmboard.rules.command import Command, Landed
 from swarmboard.rules.draft import Draft
 
+#: All that can refuse the write of an entry, or be fired by it. Most boards have none of these.
+_CONSULTED = frozenset((Space.LOCK, Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION))
+
 
 def check_version(draft: Draft, key: str, expected: int) -> None:
     if not draft.within(Space.ENTRY, key, expected or -2 * NEXT, expected):
@@ -43,23 +46,29 @@ def current_value(draft: Draft, key: str) -> str | None:
 
 def write_entry(draft: Draft, key: str, value: str | None, expires: int | None = None) -> None:
     """Put or delete an entry whose version has been checked, if locks and schemas allow."""
+    if draft.lacks(_CONSULTED):
+        return _store(draft, key, value, expires)
     holds.check_unlocked(draft, key)
     if value is not None:
         schemas.check_fits(draft, key, value)
-    record_change(draft, key, value, expires)
+    return record_change(draft, key, value, expires)
 
 
 def record_change(draft: Draft, key: str, value: str | None, expires: int | None = None) -> None:
     fired = subscriptions.subscribers(draft, key)
     if fired and current_value(draft, key) == value:
         fired = []
+    _store(draft, key, value, expires)
+    for subscription in fired:
+        subscriptions.fire(draft, subscription, key)
+
+
+def _store(draft: Draft, key: str, value: str | None, expires: int | None) -> None:
     if expires == KEEP and draft.is_written(Space.ENTRY, key):
         earlier = draft.row(Space.ENTRY, key)
         expires = earlier.expires if earlier else None
     draft.put(Space.ENTRY, key, value, expires)
     draft.emit("delete" if value is None else "put", key, value)
-    for subscription in fired:
-        subscriptions.fire(draft, subscription, key)
 
 
 class Edit(Struct, omit_defaults=True):

@@ -10,7 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from swarmboard.client.remote.encoding import to_json
 from swarmboard.engine.queries.state import Get
+from swarmboard.model import limits
 from swarmboard.model.errors import Conflict, Invalid, NotFound
 from swarmboard.model.results import Entry
 from swarmboard.model.values import encode
@@ -112,7 +114,10 @@ async def _write(request: Request, key: str) -> Response:
 
 
 def _value(body: bytes) -> Raw:
-    return encode(parse(body))
+    value = parse(body)
+    # What has been parsed is plain JSON, and only its size and its depth can be beyond the limits.
+    is_small = len(body) < 2000 and body.count(b"[") + body.count(b"{") < limits.VALUE_DEPTH
+    return Raw(to_json(value)) if is_small else encode(value)
 
 
 def _version(headers: dict[bytes, bytes]) -> int:

@@ -11,35 +11,38 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 class Protocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(cast("asyncio.Transport", _Joining(transport)))
+        self._joining = _Joining(transport)
+        super().connection_made(cast("asyncio.Transport", self._joining))
+
+    def on_response_complete(self) -> None:
+        if self._joining.head:  # the reply to HEAD has no body
+            self._joining.send_head()
+        super().on_response_complete()
 
 
 class _Joining:
-    """A transport that holds a head back until its body comes, or the loop's turn ends."""
+    """A transport that holds back the head of a reply of known length until its body comes."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._call_soon = asyncio.get_running_loop().call_soon
-        self._head = b""
+        self.head = b""
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if self._head:
-            head, self._head = self._head, b""
-            self._transport.writelines((head, data))
-        elif data.startswith(b"HTTP/") and b"content-length: 0\r" not in data:
-            self._head = data
-            self._call_soon(self._send_head)
-        else:
-            self._transport.write(data)
+        if self.head:
+            data, self.head = self.head + data, b""
+        elif data.startswith(b"HTTP/") and b"content-length: " in data:
+            self.head = data
+            return
+        self._transport.write(data)
 
     def close(self) -> None:
-        self._send_head()
+        self.send_head()
         self._transport.close()
 
-    def _send_head(self) -> None:
-        if self._head and not self._transport.is_closing():
+    def send_head(self) -> None:
+        if self.head and not self._transport.is_closing():
             self.write(b"")

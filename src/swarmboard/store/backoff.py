@@ -3,12 +3,11 @@
 import random
 import time
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.5
 _jitter = random.SystemRandom()
 
 
-def back_off(last_pause: float, left: float) -> float:
+def back_off(last_pause: float, left: float, first: float = 0.005, longest: float = 0.5) -> float:
     """Sleep up to twice the last pause (0 at first), within the time left. Gives this pause."""
-    pause = min(2 * last_pause or _FIRST_PAUSE, _LONGEST_PAUSE)
+    pause = min(2 * last_pause or first, longest)
     time.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
     return pause

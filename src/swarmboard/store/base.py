@@ -55,9 +55,16 @@ class Store(ABC):
     def read(self, board: int, sql: str, params: Sequence[Any]) -> tuple[Head, Rows]:
         """Durable rows, and the head in the same snapshot. The first column is never NULL."""
 
+    def glance(self, board: int, sql: str, params: Sequence[str]) -> tuple[Head | None, Rows]:
+        """Like `read`, for one row by its key. A store may save itself the head."""
+        return self.read(board, sql, params)
+
     @abstractmethod
-    def apply(self, board: int, batch: Batch) -> Applied:
-        """Check the guards, write and take, atomically and durably. One call at a time."""
+    def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
+        """Check the guards, write and take, atomically and durably. One call at a time.
+
+        With `at_once`, a local store raises `Unavailable` instead of waiting for anyone.
+        """
 
     @abstractmethod
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
@@ -82,10 +89,6 @@ class Store(ABC):
     def exclusively(self, work: Callable[[], T]) -> T:
         """Keep other writers out, where a store can do that safely, so that loads stay fresh."""
         return work()
-
-    def apply_at_once(self, board: int, batch: Batch) -> Applied:
-        """Like `apply`, but where that would wait for anyone, raise `Unavailable`."""
-        raise busy()
 
 
 def check_format(found: int, supported: int, where: str) -> None:

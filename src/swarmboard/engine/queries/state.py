@@ -80,9 +80,12 @@ class Get(Query[Entry | None]):
     def run(self, reader: Reader) -> Entry | None:
         if self.at is not None:
             return next(iter(GetMany([self.key], self.at).run(reader).entries), None)
-        for key, version, value, expires, agent, time in reader.rows(_GET, self.key):
+        head, rows = reader.store.glance(reader.board, _GET, (self.key,))
+        for key, version, value, expires, agent, time in rows:
             if value is not None:
-                reader.check_unexpired(expires)
+                if expires is not None:
+                    reader.head = head or reader.store.read(reader.board, "", ())[0]
+                    reader.check_unexpired(expires)
                 return Entry(key, decode(value), version, agent, as_datetime(time))
         return None
 

@@ -142,7 +142,7 @@ class PostgresStore(Store, ForkAware):
 
         return self._retrying(read_durably, self._timeout)
 
-    def apply(self, board: int, batch: Batch) -> Applied:
+    def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
         self._serial += 1
         durable = self._fence.durable(board)
         sender = board, self._writer, self._serial, durable

@@ -5,6 +5,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,25 +115,30 @@ class SqliteStore(Store, ForkAware):
 
         return self._reading(self._readers.pick(), query)
 
-    def apply(self, board: int, batch: Batch) -> Applied:
-        try:
-            return self._writing.commit(apply, (board, batch, self._writing.known))
-        except apsw.ConstraintError:
-            return self._stale(board)
+    def glance(self, board: int, sql: str, params: Sequence[str]) -> tuple[None, Rows]:
+        def query(cursor: apsw.Cursor) -> tuple[None, Rows]:
+            rows = cursor.execute(_on_a_board(sql), (board, *params)).fetchall()
+            if not rows:
+                raise base.board_dropped()
+            return None, [] if rows[0][0] is None else rows
 
-    def apply_at_once(self, board: int, batch: Batch) -> Applied:
-        try:
-            return self._writing.commit_at_once(apply, (board, batch, self._writing.known))
-        except apsw.ConstraintError:
-            return self._stale(board)
+        # A commit empties the other connections' caches. Another thread's must not wait for reads.
+        if self._writing.last_thread == threading.get_ident():
+            try:
+                return self._reading(self._writer, query)
+            except Unavailable:
+                pass  # that connection waits for no lock
+        return self._reading(self._readers.pick(), query)
 
-    def _stale(self, board: int) -> Applied:
-        """A row has changed, or a task's id exists already."""
-        return Applied("stale", self.read(board, "", ())[0])
+    def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
+        commit = self._writing.commit_at_once if at_once else self._writing.commit
+        try:
+            return commit(apply, (board, batch, self._writing.known))
+        except apsw.ConstraintError:  # a row has changed, or a task's id exists already
+            return Applied("stale", self.read(board, "", ())[0])
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
         def run_all(cursor: apsw.Cursor) -> list[Rows]:
-            self._writing.known.clear()
             if not cursor.execute(_TICK, (board,)).fetchall():
                 raise base.board_dropped()
             return [
@@ -318,6 +324,12 @@ def _checked_path(location: str, *, create: bool) -> str:
     elif not path.exists():
         raise NotFound(f"There is no database at {str(path)!r}.")
     return str(path)
+
+
+@cache
+def _on_a_board(sql: str) -> str:
+    """The query, with no row if the board is gone, and one of nulls if it finds nothing."""
+    return translate(f"SELECT q.* FROM swarmboard.boards b LEFT JOIN ({sql}) q WHERE b.id = $1")
 
 
 def _bound(board: int, params: Sequence[Any]) -> list[Any]:

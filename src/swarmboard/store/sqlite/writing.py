@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import apsw
 
 from swarmboard.model.errors import OutcomeUnknown, Unavailable
+from swarmboard.store.backoff import back_off
 from swarmboard.store.base import busy
 from swarmboard.store.pool import Slot
 from swarmboard.store.sqlite.errors import explained
@@ -23,7 +24,6 @@ T = TypeVar("T")
 MEMORY = ":memory:"
 # A writer that has had the file to itself skips the queue for this long. SQLite's lock suffices.
 _UNQUEUED_SECONDS = 0.003
-_LONGEST_PAUSE = 0.01
 
 
 class Writing:
@@ -32,11 +32,14 @@ class Writing:
         #: Both are set once the file is known to be a board's.
         self.identity: Identity | None = None
         self.wal_room: WalRoom | None = None
-        #: For what a transaction leaves to the next. It is emptied if any other comes in between.
+        #: For what a `write` leaves to its next call. It is emptied if any other comes in between.
         self.known: dict[Any, Any] = {}
+        self._last_write: object = None
+        #: The thread that wrote last, or is about to.
+        self.last_thread = 0
         self._slot, self._path, self._timeout = slot, path, timeout
         self._file_lock: FileLock | None = None
-        self._holds_file_lock = self._is_hurried = False
+        self._holds_file_lock = False
         #: Until when the holder of the file lock may wait for SQLite's.
         self._deadline = 0.0
         #: The file's version after the last commit, and whether the next found it unchanged.
@@ -44,15 +47,18 @@ class Writing:
         self._is_alone = False
         self._unqueued_until = 0.0
 
-    def commit(self, write: Callable[..., T], arguments: tuple[Any, ...] = ()) -> T:
+    def commit(
+        self, write: Callable[..., T], arguments: tuple[Any, ...] = (), timeout: float | None = None
+    ) -> T:
         """Run `write(cursor, *arguments)` as one durable transaction."""
         with self.lock:
+            self.last_thread = threading.get_ident()
             if time.monotonic() < self._unqueued_until and not self._holds_file_lock:
                 try:
                     return self._transact(write, arguments)
                 except Unavailable:
                     self._unqueued_until = 0
-            result: T = self.exclusively(self._transact, write, arguments)
+            result: T = self.exclusively(self._transact, write, arguments, timeout=timeout)
             if self._is_alone:
                 self._unqueued_until = time.monotonic() + _UNQUEUED_SECONDS
             return result
@@ -62,25 +68,23 @@ class Writing:
         try:
             if not self.lock.acquire(False):
                 raise busy()
-            try:
-                self._is_hurried = True
-                return self.commit(write, arguments)
-            finally:
-                self._is_hurried = False
+            return self.commit(write, arguments, 0)
         finally:
             try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
                 self.lock.release()
             except RuntimeError:
                 pass  # another thread holds it
 
-    def exclusively(self, work: Callable[..., T], *arguments: Any) -> T:
+    def exclusively(
+        self, work: Callable[..., T], *arguments: Any, timeout: float | None = None
+    ) -> T:
         """Run `work` at the head of the queue of writers."""
         with self.lock:
             if self._holds_file_lock:
                 return work(*arguments)
             try:
                 try:
-                    self._lock_file()
+                    self._lock_file(self._timeout if timeout is None else timeout)
                     self._holds_file_lock = True
                     return work(*arguments)
                 finally:
@@ -110,8 +114,9 @@ class Writing:
                     self._begin(cursor)
                     self._is_alone = self._left_at == connection.data_version()
                     self._left_at = None
-                    if not self._is_alone:
+                    if not self._is_alone or write is not self._last_write:
                         self.known.clear()
+                        self._last_write = write
                     changes = connection.total_changes()
                     result = write(cursor, *arguments)
                     if self.wal_room is not None:
@@ -139,21 +144,20 @@ class Writing:
 
     def _begin(self, cursor: apsw.Cursor) -> None:
         """Ctrl-C cannot interrupt SQLite's busy handler, so this does the waiting."""
-        pause = 0.0001
+        pause = 0.0
         while True:
             try:
                 cursor.execute("BEGIN IMMEDIATE")
                 return
             except apsw.BusyError:
-                if not self._holds_file_lock or time.monotonic() >= self._deadline:
+                left = self._deadline - time.monotonic()
+                if not self._holds_file_lock or left <= 0:
                     raise
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = back_off(pause, left, first=0.0002, longest=0.01)
 
-    def _lock_file(self) -> None:
+    def _lock_file(self, timeout: float) -> None:
         if self._path == MEMORY:
             return
-        timeout = 0 if self._is_hurried else self._timeout
         self._deadline = time.monotonic() + timeout
         try:
             self._file_lock = self._file_lock or FileLock(self._path)
