@@ -22,6 +22,7 @@ R = TypeVar("R")
 
 _READ_THREADS = 4
 _READS_BETWEEN_YIELDS = 16
+_CROWD = 24
 
 
 class Procedure(Operation[R]):
@@ -58,7 +59,7 @@ class Engine(WritingBackend, ForkAware):
         except BaseException:
             self._leave_store()
             raise
-        self._quick_reads = 0
+        self._quick_reads = self._hand_over_at = 0
         self._start()
         ForkAware.__init__(self)
 
@@ -84,9 +85,10 @@ class Engine(WritingBackend, ForkAware):
             raise base.closed()
         result: Any
         if isinstance(operation, Command):
-            result = self._writer.run_alone(operation)
+            writer = self._writer
+            (result,) = writer.run_alone(operation) or await writer.run_async((operation,))
             if type(result) is Then:
-                (result,) = await self._writer.run_async((result.command,))
+                (result,) = await writer.run_async((result.command,))
             if isinstance(result, Exception):
                 raise result
             return result  # type: ignore[no-any-return]
@@ -102,6 +104,10 @@ class Engine(WritingBackend, ForkAware):
                 pass
         pool = None if isinstance(operation, Procedure) else self._read_threads
         return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+
+    def overlap_commits(self) -> None:
+        """For a loop whose callers have much to do besides writing, as a server's have."""
+        self._hand_over_at = self._writer.hand_over_at = 0 if self.store.is_local else _CROWD
 
     def reader(self) -> Reader:
         return Reader(self.store, self.board)
@@ -157,6 +163,7 @@ class Engine(WritingBackend, ForkAware):
         )
         committer = Committer(store, board, self._timeout, self._on_commit)
         self._writer = Writer(committer, committer.commit_quickly if store.is_local else None)
+        self._writer.hand_over_at = self._hand_over_at
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _perform(self, procedure: Procedure[R]) -> R:

@@ -32,6 +32,7 @@ class _Turn:
 
     def __enter__(self) -> None:
         queue, served = self._queue, -1
+        self._is_held = queue.lock.acquire(False)
         while not self._is_held and served != queue.served:
             served = queue.served
             self._is_held = queue.lock.acquire(timeout=STUCK_SECONDS)

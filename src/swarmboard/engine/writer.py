@@ -2,6 +2,7 @@
 
 import copy
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -20,6 +21,9 @@ from swarmboard.rules.command import Command, Then
 BATCH_COMMANDS = 128
 _IDLE_SECONDS = 5
 _TURNS_ALONE = 7
+_GATHERING_TURNS = 4
+# Long enough for the thread to wake up and take the GIL.
+_HANDOVER_SECONDS = 0.00001
 _INTERRUPTED = "The commit was interrupted, and may or may not have landed."
 
 
@@ -48,10 +52,7 @@ class Job(Struct, eq=False):
             later = iter(answers)
             answers = [next(later) if type(each) is Then else each for each in self.results]
         self.results = answers
-        if Then in map(type, answers):
-            self.todo = [each.command for each in answers if type(each) is Then]
-        else:
-            self.todo = ()
+        self.todo = [each.command for each in answers if type(each) is Then]
 
 
 class Writer:
@@ -62,7 +63,10 @@ class Writer:
         self._gathering: asyncio.AbstractEventLoop | None = None
         #: The task whose last write nobody joined, and how many it may make before it asks again.
         self._loner: Callable[[], object] = lambda: None
-        self._turns_alone = 0
+        self._turns_alone = self._last_gathered = 0
+        #: If set, this many callers go to an idle thread without waiting for the loop's turn to
+        #: end. That pays where each has much other work, which can then be done during the commit.
+        self.hand_over_at = 0
         self._committing = threading.Lock()
         self._queue: deque[Job] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
@@ -74,16 +78,16 @@ class Writer:
 
         It never commits for others, so Ctrl-C leaves only its own outcome in doubt.
         """
-        result: Any = Then(command)
-        while isinstance(result, Then) and not (self._queue or self._committing.locked()):
+        while not (self._queue or self._committing.locked()):
             with self._committing:
-                (result,) = self._committer.commit([result.command])
-        if not isinstance(result, Then):
-            return result
-        return self._wait_for([result.command])[0]
+                (result,) = self._committer.commit((command,))
+            if type(result) is not Then:
+                return result
+            command = result.command
+        return self._wait_for([command])[0]
 
-    def run_alone(self, command: Command[Any]) -> Any:
-        """Commit on the spot for a task that has had the writer to itself, or else give `Then`.
+    def run_alone(self, command: Command[Any]) -> list[Any] | None:
+        """Commit on the spot for a task that has had the writer to itself, or else decline.
 
         Every few commits it has to use `run_async`, which lets other tasks run and join it.
         """
@@ -93,13 +97,13 @@ class Writer:
             or self._queue
             or self._committing.locked()
         ):
-            return Then(command)
+            return None
         self._turns_alone -= 1
         with self._committing:
-            if answers := self._on_loop((command,)):
-                return answers[0]
-        self._turns_alone = 0
-        return Then(command)
+            answers = self._on_loop((command,))
+        if answers is None:
+            self._turns_alone = 0
+        return answers
 
     async def run_async(
         self, commands: Sequence[Command[Any]], *, at_once: bool = False, may_block: bool = False
@@ -113,6 +117,9 @@ class Writer:
                 self._dispatch(loop, self._committer.commit if may_block else self._on_loop)
             elif self._gathering is not loop:
                 await self._gather(loop)
+            elif len(self._queue) == self.hand_over_at and not self._committing.locked():
+                self._nudge()
+                time.sleep(_HANDOVER_SECONDS)  # noqa: ASYNC251 (only a sleep lets go of the GIL)
             job.future = loop.create_future()
             if job.todo:  # one that finishes from here on finds the future
                 await job.future
@@ -132,10 +139,14 @@ class Writer:
         """Let the loop's other ready callers join the queue, and then dispatch it."""
         try:
             self._gathering = loop
-            await asyncio.sleep(0)
+            # A loop that commits keeps callers from coming, who would need a flush of their own.
+            for _ in range(_GATHERING_TURNS if self._on_loop else 1):
+                await asyncio.sleep(0)
+                if len(self._queue) >= self._last_gathered:
+                    break
         finally:
             self._gathering = None
-        self._turns_alone = 0
+        self._turns_alone, self._last_gathered = 0, len(self._queue)
         if len(self._queue) == 1 and (task := asyncio.current_task(loop)):
             self._loner, self._turns_alone = weakref.ref(task), _TURNS_ALONE
         self._dispatch(loop, self._on_loop)
@@ -231,10 +242,13 @@ class Writer:
     def _hand_out(self, jobs: list[Job], answers: list[Any]) -> list[Job]:
         """Returns the jobs that are finished. The others queue again."""
         finished: list[Job] = []
-        start = 0
+        start, are_final = 0, Then not in map(type, answers)
         for job in jobs:
             end = start + len(job.todo)
-            job.record(answers[start:end])
+            if are_final and job.results is None:
+                job.results, job.todo = answers[start:end], ()
+            else:
+                job.record(answers[start:end])
             start = end
             (self._queue if job.todo else finished).append(job)
         return finished
