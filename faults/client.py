@@ -21,6 +21,7 @@ import swarmboard
 from faults.history import Journal, Surprise, Watched, Watching, fingerprint
 from faults.model import ON_CHANGE
 from faults.workload import BY_SWARM, LEASE, Actor, run_now
+from swarmboard.engine import overlap
 
 #: A round's last commit writes this key, under every path that is watched.
 LAST_KEY = "k/0/last"
@@ -62,6 +63,7 @@ def main(brief: Brief, orders: Connection) -> None:
         os.dup2(log.fileno(), 2)
     faulthandler.register(signal.SIGUSR1)
     logging.basicConfig(level=logging.WARNING)
+    overlap.CROWD = 2  # so that a few coroutines have two batches under way
     threading.excepthook = lambda hook: client.report(hook.exc_value)
     try:
         if brief.prepare is not None:

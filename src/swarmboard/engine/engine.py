@@ -7,6 +7,7 @@ from swarmboard.engine.backend import WritingBackend
 from swarmboard.engine.committer import Committer
 from swarmboard.engine.history.janitor import Janitor
 from swarmboard.engine.lazy import asyncio
+from swarmboard.engine.overlap import Overlap
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
@@ -22,7 +23,6 @@ R = TypeVar("R")
 
 _READ_THREADS = 4
 _READS_BETWEEN_YIELDS = 16
-_CROWD = 24
 
 
 class Procedure(Operation[R]):
@@ -35,6 +35,9 @@ class Procedure(Operation[R]):
 
 
 class Engine(WritingBackend, ForkAware):
+    #: Whether its async callers have much to do besides writing, as a server's have.
+    callers_are_busy = False
+
     def __init__(
         self,
         url: str,
@@ -59,7 +62,7 @@ class Engine(WritingBackend, ForkAware):
         except BaseException:
             self._leave_store()
             raise
-        self._quick_reads = self._hand_over_at = 0
+        self._quick_reads = 0
         self._start()
         ForkAware.__init__(self)
 
@@ -85,7 +88,9 @@ class Engine(WritingBackend, ForkAware):
             raise base.closed()
         result: Any
         if isinstance(operation, Command):
-            writer = self._writer
+            overlap, writer = self._overlap, self._writer
+            if overlap is not None:
+                writer = overlap.writer_for(operation, self.callers_are_busy)
             (result,) = writer.run_alone(operation) or await writer.run_async((operation,))
             if type(result) is Then:
                 (result,) = await writer.run_async((result.command,))
@@ -104,10 +109,6 @@ class Engine(WritingBackend, ForkAware):
                 pass
         pool = None if isinstance(operation, Procedure) else self._read_threads
         return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
-
-    def overlap_commits(self) -> None:
-        """For a loop whose callers have much to do besides writing, as a server's have."""
-        self._hand_over_at = self._writer.hand_over_at = 0 if self.store.is_local else _CROWD
 
     def reader(self) -> Reader:
         return Reader(self.store, self.board)
@@ -137,6 +138,8 @@ class Engine(WritingBackend, ForkAware):
             self.keeper.close()
             self._pulse.close()
             self._writer.drain()
+            if self._overlap is not None:
+                self._overlap.second.drain()
             self._read_threads.shutdown(wait=False)
             self.janitor.close()
             self._leave_store()
@@ -163,7 +166,10 @@ class Engine(WritingBackend, ForkAware):
         )
         committer = Committer(store, board, self._timeout, self._on_commit)
         self._writer = Writer(committer, committer.commit_quickly if store.is_local else None)
-        self._writer.hand_over_at = self._hand_over_at
+        self._overlap = None
+        if not store.is_local:
+            second = Writer(Committer(store, board, self._timeout, self._on_commit))
+            self._overlap = Overlap(self._writer, second)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _perform(self, procedure: Procedure[R]) -> R:

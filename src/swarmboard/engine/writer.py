@@ -64,14 +64,23 @@ class Writer:
         #: The task whose last write nobody joined, and how many it may make before it asks again.
         self._loner: Callable[[], object] = lambda: None
         self._turns_alone = self._last_gathered = 0
-        #: If set, this many callers go to an idle thread without waiting for the loop's turn to
-        #: end. That pays where each has much other work, which can then be done during the commit.
-        self.hand_over_at = 0
         self._committing = threading.Lock()
+        self._in_flight = 0
         self._queue: deque[Job] = deque()
         self._nudges: SimpleQueue[None] = SimpleQueue()
         self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
+
+    @property
+    def load(self) -> int:
+        """The callers who wait. Those in a commit count twice, as a new one cannot join them."""
+        return len(self._queue) + 2 * self._in_flight
+
+    def hand_over(self) -> None:
+        """From a loop: have an idle thread start on the queue, before the loop's turn ends."""
+        if self._queue and not self._committing.locked():
+            self._nudge()
+            time.sleep(_HANDOVER_SECONDS)
 
     def run(self, command: Command[Any]) -> Any:
         """A lone caller commits on its own thread, as a hop to another costs more than the rules.
@@ -117,9 +126,6 @@ class Writer:
                 self._dispatch(loop, self._committer.commit if may_block else self._on_loop)
             elif self._gathering is not loop:
                 await self._gather(loop)
-            elif len(self._queue) == self.hand_over_at and not self._committing.locked():
-                self._nudge()
-                time.sleep(_HANDOVER_SECONDS)  # noqa: ASYNC251 (only a sleep lets go of the GIL)
             job.future = loop.create_future()
             if job.todo:  # one that finishes from here on finds the future
                 await job.future
@@ -209,6 +215,7 @@ class Writer:
         with self._committing:
             jobs, commands = self._next_batch()
             try:
+                self._in_flight = len(jobs)
                 answers = commit(commands) if commands else []
             except Exception as error:
                 # Callers on different threads must not share a traceback.
@@ -219,6 +226,8 @@ class Writer:
                 # Ctrl-C has struck a loop's commit, and some callers may be on other threads.
                 _wake(self._hand_out(jobs, [OutcomeUnknown(_INTERRUPTED) for _ in commands]), here)
                 raise
+            finally:
+                self._in_flight = 0
             if answers is None:
                 self._queue.extendleft(reversed(jobs))
                 return

@@ -20,7 +20,7 @@ MOST_BOARDS = 64
 class Hosted:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        engine.overlap_commits()
+        engine.callers_are_busy = True
         self.gatherer = Gatherer(engine)
         self.last_used = time.monotonic()
         self.is_open = True

@@ -61,7 +61,7 @@ class Store(ABC):
 
     @abstractmethod
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
-        """Check the guards, write and take, atomically and durably. One call at a time.
+        """Check the guards, write and take, atomically and durably.
 
         With `at_once`, a local store raises `Unavailable` instead of waiting for anyone.
         """

@@ -1,5 +1,6 @@
 """The PostgreSQL store. Every call is one round trip, made again if the connection fails."""
 
+import itertools
 import logging
 import math
 import os
@@ -143,9 +144,18 @@ class PostgresStore(Store, ForkAware):
         return self._retrying(read_durably, self._timeout)
 
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
-        self._serial += 1
+        try:
+            writer = self._idle_writers.pop()
+        except IndexError:
+            writer = int.from_bytes(os.urandom(8)) >> 1
+        try:
+            return self._apply_as(writer, board, batch)
+        finally:
+            self._idle_writers.append(writer)
+
+    def _apply_as(self, writer: int, board: int, batch: Batch) -> Applied:
         durable = self._fence.durable(board)
-        sender = board, self._writer, self._serial, durable
+        sender = board, writer, next(self._serials), durable
         if batch.reopens:
             self._bookmarks.forget()
         is_in_doubt = was_in_doubt = False
@@ -234,9 +244,9 @@ class PostgresStore(Store, ForkAware):
 
     def _start(self) -> None:
         self._pool = Pool(self._connect, _CONNECTIONS)
-        # With a serial number per batch, this names the receipt that a resend looks for.
-        self._writer = int.from_bytes(os.urandom(8)) >> 1
-        self._serial = 0
+        # A writer sends one batch at a time. With a serial number, it names that batch's receipt.
+        self._idle_writers: list[int] = []
+        self._serials = itertools.count(1)
 
     def _connect(self) -> Connection:
         connection = Connection(self._settings, self._reply_timeout)
