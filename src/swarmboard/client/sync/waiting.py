@@ -29,6 +29,7 @@ _LONGEST_NAP = 10.0
 _SAME_CONFLICTS = 3
 _MANY_CONFLICTS = 100
 _MANY_SECONDS = 30
+_NO_TICKET = Turn()
 
 
 def looks(backend: Backend, topic: Topic, deadline: Deadline) -> Iterator[None]:
@@ -111,26 +112,29 @@ def until_committed(
     backend: Backend, by: Caller, attempt: Callable[[Turn], T], *, conflicts: int = 0
 ) -> T:
     """Run `attempt` again on each conflict, and after a few, in turn with the other contenders."""
+    try:
+        return attempt(_NO_TICKET)
+    except Conflict as conflict:
+        refusal = conflict
     ticket = Ticket(backend, by)
     repeats, last, started = 0, "", time.monotonic()
     contested: list[str] = []
     try:
         while True:
+            conflicts += 1
+            repeats = repeats + 1 if refusal.found is not None and str(refusal) == last else 1
+            last = str(refusal)
+            too_many = conflicts >= _MANY_CONFLICTS and time.monotonic() > started + _MANY_SECONDS
+            if not refusal.paths or repeats >= _SAME_CONFLICTS or too_many:
+                raise refusal
+            wants_turn = refusal.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN
+            if wants_turn and not set(refusal.paths) <= set(contested):
+                contested = list(dict.fromkeys([*refusal.paths, *contested]))[:100]
+                ticket.wait_for_turn(contested)
             try:
                 result = attempt(Turn(ticket.name))
             except Conflict as conflict:
-                conflicts += 1
-                repeats = repeats + 1 if conflict.found is not None and str(conflict) == last else 1
-                last = str(conflict)
-                too_many = (
-                    conflicts >= _MANY_CONFLICTS and time.monotonic() > started + _MANY_SECONDS
-                )
-                if not conflict.paths or repeats >= _SAME_CONFLICTS or too_many:
-                    raise
-                wants_turn = conflict.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN
-                if wants_turn and not set(conflict.paths) <= set(contested):
-                    contested = list(dict.fromkeys([*conflict.paths, *contested]))[:100]
-                    ticket.wait_for_turn(contested)
+                refusal = conflict
             else:
                 ticket.used()
                 return result

@@ -94,10 +94,12 @@ def apply(cursor: apsw.Cursor, board: int, batch: Batch, known: dict[int, BoardR
             row.positions += batch.positions
     if must_save:
         cursor.execute(_SAVE, (*astuple(row)[:-1], board))
-    if row.revision // BLOCK == base // BLOCK:  # or else the opener has changed
+    if row.revision // BLOCK == base // BLOCK:
         known[board] = row
     elif row.revision // _FILE_EVERY > base // _FILE_EVERY:
         cursor.execute(_FILE_RECENT, (board,))
+    elif row.revision == base + 1 and batch.events:  # or else the next load finds the new opener
+        row.opener, known[board] = batch.events[0][5], row
     head = Head(
         row.revision, row.floor, now, now, row.alarm, row.changes, row.work, row.releases,
         row.setup, row.holds,

@@ -116,19 +116,18 @@ class SqliteStore(Store, ForkAware):
         return self._reading(self._readers.pick(), query)
 
     def glance(self, board: int, sql: str, params: Sequence[str]) -> tuple[None, Rows]:
-        def query(cursor: apsw.Cursor) -> tuple[None, Rows]:
-            rows = cursor.execute(_on_a_board(sql), (board, *params)).fetchall()
-            if not rows:
-                raise base.board_dropped()
-            return None, [] if rows[0][0] is None else rows
-
+        statement, rows = (_on_a_board(sql), (board, *params)), None
         # A commit empties the other connections' caches. Another thread's must not wait for reads.
         if self._writing.last_thread == threading.get_ident():
-            try:
-                return self._reading(self._writer, query)
+            try:  # noqa: SIM105 (`suppress` would add a tenth)
+                rows = self._reading(self._writer, _fetch, statement)
             except Unavailable:
                 pass  # that connection waits for no lock
-        return self._reading(self._readers.pick(), query)
+        if rows is None:
+            rows = self._reading(self._readers.pick(), _fetch, statement)
+        if not rows:
+            raise base.board_dropped()
+        return None, [] if rows[0][0] is None else rows
 
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
         commit = self._writing.commit_at_once if at_once else self._writing.commit
@@ -291,14 +290,14 @@ class SqliteStore(Store, ForkAware):
             time.sleep(0.002)
         raise Unavailable(f"{self.path!r} could not be switched to write-ahead logging.")
 
-    def _reading(self, slot: Slot[apsw.Connection], query: Callable[[apsw.Cursor], T]) -> T:
+    def _reading(self, slot: Slot[apsw.Connection], query: Callable[..., T], *given: Any) -> T:
         with slot.lock:
             try:
                 if self._writing.identity is not None:
                     self._writing.identity.check()
                 cursor = slot.open().cursor()
                 try:
-                    return query(cursor)
+                    return query(cursor, *given)
                 finally:
                     cursor.close(True)
             except (apsw.Error, OSError) as error:
@@ -324,6 +323,10 @@ def _checked_path(location: str, *, create: bool) -> str:
     elif not path.exists():
         raise NotFound(f"There is no database at {str(path)!r}.")
     return str(path)
+
+
+def _fetch(cursor: apsw.Cursor, statement: Statement) -> Rows:
+    return cursor.execute(*statement).fetchall()
 
 
 @cache
