@@ -33,7 +33,7 @@ class BoardRow(Struct, gc=False):
 
 _CHANGE, _WORK, _RELEASE = int(Topic.CHANGE), int(Topic.WORK), int(Topic.RELEASE)
 # The puts of this many small commits are `recent` (see `FILED`), up to a multiple of that many.
-_MANY_COMMITS, _FILE_EVERY = 8, 2048
+_MANY_COMMITS, _FILE_EVERY = 8, 1024
 _STORED = BoardRow.__struct_fields__[:-1]
 _LOAD = f"""
 SELECT {", ".join(_STORED)}, ifnull(follower, (
