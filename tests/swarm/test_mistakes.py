@@ -117,7 +117,7 @@ def test_a_handler_that_blocks_the_loop_past_its_timeout_cannot_commit(board, ha
     assert task.error.startswith("TimeoutError")
 
 
-def test_a_handler_that_trips_over_its_own_lock_fails_in_the_end(board, monkeypatch):
+def test_a_handler_that_trips_over_its_own_lock_fails_in_the_end(board, monkeypatch, caplog):
     monkeypatch.setattr("swarmboard.rules.steps._CONFLICTS_IN_ALL", 5)
     swarm, runs = Swarm(), []
 
@@ -130,9 +130,10 @@ def test_a_handler_that_trips_over_its_own_lock_fails_in_the_end(board, monkeypa
             board.put("code/api", 1, version=0)
 
     board.post("work", id="1")
-    assert swarm.run(board, until_idle=True)["blocked"] == 5
+    assert swarm.run(board, until_idle=True) == {"blocked": 4, "failed": 1}
     assert board.task("1").status == "FAILED"
     assert "'code/api'" in board.task("1").error
+    assert [r.levelname for r in caplog.records if board.task("1").error in r.message] == ["ERROR"]
 
 
 def test_parallel_calls_over_budget_are_not_retried(board):

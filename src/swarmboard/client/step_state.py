@@ -30,6 +30,8 @@ class StepState(Buffered):
     _due: float | None = None
     #: Its own code is ending it, so a lease that is found gone may have been given back.
     _is_ending = False
+    #: What the board answered, if it refused the ending that the step sent itself.
+    _refusal: Error | None = None
 
     def __init__(self, backend: Backend, by: Caller, claimed: Claimed, lease: float) -> None:
         task_id, claim = claimed.task.id, claimed.claim
@@ -91,9 +93,10 @@ class StepState(Buffered):
         self._end("detached")
         return self.token
 
-    def _end(self, outcome: str) -> None:
+    def _end(self, outcome: str, refusal: Error | None = None) -> None:
         """The first outcome stands."""
-        self._ended = self._ended or outcome
+        if self._ended is None:
+            self._ended, self._refusal = outcome, refusal
         self._backend.keeper.end(self._lease)
 
     def _ended_error(self) -> Error:
@@ -176,9 +179,16 @@ def cause_in(error: BaseException) -> BaseException:
     return first if all(is_refusal and type(other) is type(first) for other in others) else error
 
 
+def task_error_in(answer: Any) -> str | None:
+    """Why the board failed a task when it refused a step's ending, if it did."""
+    return answer.task_error if isinstance(answer, Conflict | Locked) else None
+
+
 def outcome_of(ending: Command[Any], answer: Any) -> str | None:
     """How an ending and the board's answer leave a step. None if it is still open."""
     if isinstance(answer, Exception):
+        if task_error_in(answer):
+            return "failed"
         if isinstance(answer, Locked):
             return "blocked"
         if isinstance(answer, Conflict) and answer.paths:

@@ -180,6 +180,5 @@ def _with_revision(error: Exception, landed: Landed) -> Exception:
     if not isinstance(error, Conflict) or (error.found or 0) < NEXT:
         return error
     found = landed.revision(error.found or 0)
-    return Conflict.of_version(
-        error.key or "", error.expected or 0, found, error.agent, error.paths
-    )
+    known = Conflict.of_version(error.key or "", error.expected or 0, found, error.agent)
+    return Conflict(str(known), **{**vars(error), "found": found})

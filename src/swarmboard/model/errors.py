@@ -36,6 +36,8 @@ class Conflict(Error):
     paths: Sequence[str] = ()
     #: Nothing has changed yet, but it is another agent's turn to change it.
     out_of_turn: bool = False
+    #: If this was one conflict too many for a step: the error with which its task has failed.
+    task_error: str | None = None
 
     @classmethod
     def of_version(
@@ -64,6 +66,8 @@ class Locked(Error):
     key: str | None = None
     path: str | None = None
     agent: str | None = None
+    #: If this was one lock too many for a step: the error with which its task has failed.
+    task_error: str | None = None
 
 
 class LeaseLost(Error):

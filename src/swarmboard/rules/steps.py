@@ -1,6 +1,7 @@
 """How a step ends. All here is by a caller who carries the task's claim."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -183,11 +184,12 @@ class SetBack(GivingBack[None]):
         self.paths = check_paths(self.paths)
         self.error = storable(self.error, _ERROR_LENGTH)
 
-    def decide(self, draft: Draft) -> None:
+    def decide(self, draft: Draft) -> Error | None:
         kind = Locked if self.locked else Conflict
         key = self.paths[0] if self.paths else ""
         error = kind(self.error, key=key, paths=self.paths, agent=self.agent)
         set_back(draft, holds.running_task(draft), error)
+        return error if error.task_error else None
 
 
 class Note(Command[None]):
@@ -207,10 +209,13 @@ def _check_turns(draft: Draft, written: list[str]) -> None:
 
 
 def set_back(draft: Draft, task: TaskRow, error: Conflict | Locked) -> None:
-    """Leave a task to run again on fresh state, in its turn if need be, with no attempt used."""
+    """Leave a task to run again on fresh state, in its turn if need be, with no attempt used.
+
+    If it fails instead, `error` is marked so.
+    """
     report = {"key": error.key, "agent": error.agent}
     if isinstance(error, Locked):
-        _wait_for_lock(draft, task, error.key or "", report)
+        _wait_for_lock(draft, task, error, report)
         return
     detail = task.detail
     had_turn = all(any(covers(turn, path) for turn in detail.turns) for path in error.paths)
@@ -225,27 +230,32 @@ def set_back(draft: Draft, task: TaskRow, error: Conflict | Locked) -> None:
             f"turn: {error.agent!r} keeps changing {', '.join(map(repr, error.paths[:10]))}. "
             "Lock those keys, or read them with `peek`."
         )
-        report = {"outcome": "conflict", "error": storable(message, _ERROR_LENGTH)}
-        lifecycle.fail_attempt(draft, task, report, retry=False)
+        _give_up(draft, task, error, "conflict", message)
         return
     if error.out_of_turn or task.detail.conflicts >= CONFLICTS_BEFORE_TURN:
         task = _contesting(task, error.paths)
     lifecycle.requeue(draft, task, "task.conflict", report, attempts=task.attempts - 1)
 
 
-def _wait_for_lock(draft: Draft, task: TaskRow, path: str, report: dict[str, str | None]) -> None:
+def _wait_for_lock(draft: Draft, task: TaskRow, error: Locked, report: dict[str, Any]) -> None:
+    path = error.key or ""
     if task.detail.blocks + 1 >= _CONFLICTS_IN_ALL:
         message = (
             f"The step of {task.agent!r} met a lock {_CONFLICTS_IN_ALL} times, last that of "
-            f"{report['agent']!r} on {path!r}. If it takes that lock itself, use `step.lock`."
+            f"{error.agent!r} on {path!r}. If it takes that lock itself, use `step.lock`."
         )
-        failure = {"outcome": "blocked", "error": storable(message, _ERROR_LENGTH)}
-        lifecycle.fail_attempt(draft, task, failure, retry=False)
+        _give_up(draft, task, error, "blocked", message)
         return
     task = _contesting(lifecycle.with_detail(task, blocks=task.detail.blocks + 1), [path])
     task = lifecycle.requeue(draft, task, "task.blocked", report, attempts=task.attempts - 1)
     if task.status is Status.PENDING and holds.is_held(draft, path):
         parking.park(draft, task, path)
+
+
+def _give_up(draft: Draft, task: TaskRow, error: Conflict | Locked, outcome: str, why: str) -> None:
+    error.task_error = storable(why, _ERROR_LENGTH)
+    report = {"outcome": outcome, "error": error.task_error}
+    lifecycle.fail_attempt(draft, task, report, retry=False)
 
 
 def _contesting(task: TaskRow, paths: Sequence[str]) -> TaskRow:

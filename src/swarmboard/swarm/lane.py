@@ -216,7 +216,7 @@ class Lane:
         if step._ended is None and ending is not None:
             self._endings.append((step, ending))
         elif step._ended not in ("timed out", "stopped"):  # those are counted where they happen
-            self._record(step, step._ended or "lost")
+            self._record(step, step._ended or "lost", step._refusal)
         self._wanted.set()
 
     def _time_out(self, step: StepState) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from swarmboard.client.step_state import task_error_in
 from swarmboard.engine.backend import Backend, WritingBackend
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.listings import Workers
@@ -137,10 +138,11 @@ class Runner:
         self.counts[outcome] += 1
         self.last_task = task.id
         self.telemetry.record(task, outcome, answer, ending)
-        if isinstance(ending, Fail):
+        error = ending.traceback or ending.error if isinstance(ending, Fail) else None
+        if (error := task_error_in(answer) or error) is not None:
             level = logging.WARNING if outcome == "retried" else logging.ERROR
             fate = "will be tried again" if outcome == "retried" else "failed"
-            report = printable_lines((ending.traceback or ending.error).rstrip())
+            report = printable_lines(error.rstrip())
             logger.log(level, "Task %r (%s) %s: %s", task.id, printable(task.kind), fate, report)
         elif isinstance(answer, Exception):
             level = logging.WARNING if outcome == "lost" else logging.INFO

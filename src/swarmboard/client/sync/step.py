@@ -260,7 +260,7 @@ class Step(StepState, Transaction):
                 "unknown" if isinstance(refusal, OutcomeUnknown) else outcome_of(ending, refusal)
             )
             if outcome is not None:
-                self._end(outcome)
+                self._end(outcome, refusal)
             raise
         self._end(outcome_of(ending, answer) or "")
 

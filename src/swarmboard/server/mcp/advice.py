@@ -39,7 +39,9 @@ async def explained(error: Error, board: AsyncBoard | None) -> Reply:
             reply |= await _about_conflict(board, error.key)
         elif board and isinstance(error, Locked):
             reply |= await _about_lock(board, error.path)
-    if task_id := vars(error).get("claim_ended"):
+    if task_error := vars(error).get("task_error"):
+        reply["next"] = f"The task has failed. {task_error} {_TELL_THE_USER}"
+    elif task_id := vars(error).get("claim_ended"):
         reply["next"] = f"Your claim has ended: `claim` {task_id!r} again first. {reply['next']}"
     return reply
 
