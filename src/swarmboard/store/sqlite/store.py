@@ -63,14 +63,16 @@ class SqliteStore(Store, ForkAware):
                 self.path = _checked_path(location, create=create)
             except OSError as error:
                 raise self._explained(error) from None
-        self._writer = Slot(self._connect)
+        # The second is for when a glance has the first, which a signal's handler could never get.
+        self._writers = Pool(self._connect, 2)
         self._poller = Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
         self._snapshots = weakref.WeakSet[Snapshot]()
         if self._in_memory:
-            self._readers = Pool(self._connect, 1)
-            self._writer = self._poller = self._readers.slots[0]
-        self._writing = Writing(self._writer, self.path, timeout)
+            self._writers = self._readers = Pool(self._connect, 1)
+            self._poller = self._readers.slots[0]
+        self._writer = self._writers.slots[0]
+        self._writing = Writing(self._writers, self.path, timeout)
         ForkAware.__init__(self)
         try:
             self._prepare(create=create)
@@ -117,8 +119,8 @@ class SqliteStore(Store, ForkAware):
 
     def glance(self, board: int, sql: str, params: Sequence[str]) -> tuple[None, Rows]:
         statement, rows = (_on_a_board(sql), (board, *params)), None
-        # A commit empties the other connections' caches. Another thread's must not wait for reads.
-        if self._writing.last_thread == threading.get_ident():
+        # A commit empties the other connections' caches, so its thread reads on the writer's.
+        if self._writing.last_thread == threading.get_ident() and not self._writer.lock.locked():
             try:  # noqa: SIM105 (`suppress` would add a tenth)
                 rows = self._reading(self._writer, _fetch, statement)
             except Unavailable:
@@ -232,7 +234,7 @@ class SqliteStore(Store, ForkAware):
         self._writing.lock = threading.RLock()
 
     def _slots(self) -> list[Slot[apsw.Connection]]:
-        return list(dict.fromkeys([self._writer, self._poller, *self._readers.slots]))
+        return list(dict.fromkeys([*self._writers.slots, self._poller, *self._readers.slots]))
 
     def _connect(self) -> apsw.Connection:
         flags = apsw.SQLITE_OPEN_READWRITE | (

@@ -13,7 +13,7 @@ import apsw
 from swarmboard.model.errors import OutcomeUnknown, Unavailable
 from swarmboard.store.backoff import back_off
 from swarmboard.store.base import busy
-from swarmboard.store.pool import Slot
+from swarmboard.store.pool import Pool
 from swarmboard.store.sqlite.errors import explained
 from swarmboard.store.sqlite.file_lock import FileLock
 from swarmboard.store.sqlite.identity import Identity
@@ -27,7 +27,7 @@ _UNQUEUED_SECONDS = 0.003
 
 
 class Writing:
-    def __init__(self, slot: Slot[apsw.Connection], path: str, timeout: float) -> None:
+    def __init__(self, slots: Pool[apsw.Connection], path: str, timeout: float) -> None:
         self.lock = threading.RLock()
         #: Both are set once the file is known to be a board's.
         self.identity: Identity | None = None
@@ -37,13 +37,13 @@ class Writing:
         self._last_write: object = None
         #: The thread that wrote last, or is about to.
         self.last_thread = 0
-        self._slot, self._path, self._timeout = slot, path, timeout
+        self._slots, self._path, self._timeout = slots, path, timeout
         self._file_lock: FileLock | None = None
         self._holds_file_lock = False
         #: Until when the holder of the file lock may wait for SQLite's.
         self._deadline = 0.0
-        #: The file's version after the last commit, and whether the next found it unchanged.
-        self._left_at: int | None = None
+        #: A connection's version of the file after the last commit, and if the next found the same.
+        self._left_at: tuple[object, int] | None = None
         self._is_alone = False
         self._unqueued_until = 0.0
 
@@ -102,17 +102,18 @@ class Writing:
             lock.close()
 
     def _transact(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        with self._slot.lock:
+        slot = self._slots.pick()
+        with slot.lock:
             committing = False
             try:
                 if self.identity is not None:
                     self.identity.check_with_log()
-                connection = self._slot.open()
+                connection = slot.open()
                 cursor = connection.cursor()
                 try:
                     connection.set_busy_timeout(0)
                     self._begin(cursor)
-                    self._is_alone = self._left_at == connection.data_version()
+                    self._is_alone = self._left_at == (slot, connection.data_version())
                     self._left_at = None
                     if not self._is_alone or write is not self._last_write:
                         self.known.clear()
@@ -123,7 +124,7 @@ class Writing:
                         self.wal_room.make(connection, connection.total_changes() - changes)
                     committing = True
                     cursor.execute("COMMIT")
-                    self._left_at = connection.data_version()
+                    self._left_at = slot, connection.data_version()
                 except BaseException:
                     try:
                         cursor.close(True)
