@@ -1,5 +1,7 @@
 """One Chromium for the session, and a page that fails its test on any error or outside request."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -10,13 +12,22 @@ from tests.support.waiting import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 1000)
 
+# Each test's window would start processes for its address bar and for a next tab, even headless.
+UNUSED = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
+
 
 # Playwright runs an event loop on this thread, so it stops before other folders' async tests start.
 @pytest.fixture(scope="package")
 def browser():
     path = chromium()
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        # Chromium heeds only the last list of features to disable, so ours repeats Playwright's.
+        with playwright.chromium.launch(executable_path=path) as probe:
+            command = probe.new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
+        features = ",".join([*re.findall(r"--disable-features=(\S+)", command), UNUSED])
+        yield playwright.chromium.launch(
+            executable_path=path, args=["--disable-gpu", f"--disable-features={features}"]
+        )
 
 
 @pytest.fixture
