@@ -22,6 +22,10 @@ from devtools.programs import run
 
 # Waits for a line or for the end of its input, so it also cleans up after an owner that was killed.
 JANITOR = 'read -r _; "$1" stop --pgdata "$2/data" --mode immediate; rm -rf "$2"'
+END_SESSIONS = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE datname = %s AND backend_type = 'client backend'
+"""
 
 
 class Cluster:
@@ -167,9 +171,7 @@ class Cluster:
 
 def create_database(server_url: str, *, copy_of: str | None = None) -> str:
     """Create a database on any server and return its address. `copy_of` is another's address."""
-    parts = urlsplit(server_url)
-    query = f"?{parts.query}" if parts.query else ""
-    url = f"{parts.scheme}://{parts.netloc}/swarmboard_{secrets.token_hex(8)}{query}"
+    url = _new_url(server_url)
     template = _name(copy_of) if copy_of else sql.Identifier("template1")
     ask(server_url, sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(_name(url), template))
     return url
@@ -182,7 +184,43 @@ def temporary_database(server_url: str, *, copy_of: str | None = None) -> Iterat
     try:
         yield url
     finally:
-        ask(server_url, sql.SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(_name(url)))
+        _drop(server_url, url)
+
+
+class ReusedDatabase:
+    """For users that touch only Swarmboard's schema: dropping that costs less than a database."""
+
+    def __init__(self, server_url: str):
+        self._server_url = server_url
+        self._admin = psycopg.connect(server_url, autocommit=True)
+        self._spare: list[str] = []
+
+    @contextmanager
+    def lend(self) -> Iterator[str]:
+        """An empty database to which nobody else is connected."""
+        url = self._spare.pop() if self._spare else create_database(self._server_url)
+        try:
+            yield url
+        finally:
+            self._take_back(url)
+
+    def close(self) -> None:
+        while self._spare:
+            _drop(self._server_url, self._spare.pop())
+        self._admin.close()
+
+    def _take_back(self, url: str) -> None:
+        self._admin.execute(END_SESSIONS, [urlsplit(url).path.removeprefix("/")])
+        # Under a new name, it is out of reach of any thread or process that was left running.
+        renamed = _new_url(self._server_url)
+        rename = sql.SQL("ALTER DATABASE {} RENAME TO {}").format(_name(url), _name(renamed))
+        try:
+            self._admin.execute(rename)
+        except psycopg.errors.ObjectInUse:  # one of them connected again
+            _drop(self._server_url, url)
+            return
+        ask(renamed, "DROP SCHEMA IF EXISTS swarmboard CASCADE")
+        self._spare.append(renamed)
 
 
 def ask(url: str, statement: str | sql.Composed) -> list[tuple[Any, ...]]:
@@ -197,6 +235,16 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((Cluster.host, 0))
         return probe.getsockname()[1]
+
+
+def _new_url(server_url: str) -> str:
+    parts = urlsplit(server_url)
+    query = f"?{parts.query}" if parts.query else ""
+    return f"{parts.scheme}://{parts.netloc}/swarmboard_{secrets.token_hex(8)}{query}"
+
+
+def _drop(server_url: str, url: str) -> None:
+    ask(server_url, sql.SQL("DROP DATABASE IF EXISTS {} (FORCE)").format(_name(url)))
 
 
 def _name(url: str) -> sql.Identifier:

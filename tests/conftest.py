@@ -1,11 +1,13 @@
 """Fixtures for the whole suite: a fresh database of each kind, and boards on them."""
 
+import gc
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
-from devtools.postgres import Cluster, temporary_database
+from devtools.postgres import Cluster, ReusedDatabase, temporary_database
 
 # Tests that crash a server start their own, so this one need not wait for the disk.
 FAST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "64MB"}
@@ -14,6 +16,18 @@ FAST_SETTINGS = {"fsync": "off", "full_page_writes": "off", "shared_buffers": "6
 def pytest_configure():
     # A shell starts background jobs with SIGINT ignored, which the tests' children would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test modules import stays to the end, so the garbage collector need not visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(10_000)
+        gc.enable()
 
 
 @pytest.fixture(scope="session")
@@ -26,9 +40,22 @@ def postgres_server():
             yield cluster.url
 
 
+@pytest.fixture(scope="session")
+def reused_database(postgres_server):
+    with closing(ReusedDatabase(postgres_server)) as database:
+        yield database
+
+
 @pytest.fixture
 def postgres_url(postgres_server):
     with temporary_database(postgres_server) as url:
+        yield url
+
+
+@pytest.fixture
+def reused_postgres_url(reused_database):
+    """Cheaper than `postgres_url`, for a test that changes nothing outside Swarmboard's schema."""
+    with reused_database.lend() as url:
         yield url
 
 
@@ -61,8 +88,9 @@ def http_url(http_server, served_url):
 
 @pytest.fixture(params=["sqlite", "postgres", "http"])
 def url(request):
-    """An empty database of each kind. A kind `x` is served by the fixture `x_url`."""
-    return request.getfixturevalue(f"{request.param}_url")
+    """An empty database of each kind."""
+    kind = "reused_postgres" if request.param == "postgres" else request.param
+    return request.getfixturevalue(f"{kind}_url")
 
 
 @pytest.fixture

@@ -1,12 +1,13 @@
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from devtools.postgres import Cluster, temporary_database
+from devtools.postgres import Cluster, ReusedDatabase, temporary_database
 
 OWNER = """
 from devtools.postgres import Cluster
@@ -53,3 +54,16 @@ def test_a_cluster_ends_when_its_owner_is_killed(pytestconfig):
 
 def test_the_shared_server_gives_each_test_an_empty_database(postgres_url):
     assert run_sql(postgres_url, "SELECT count(*) FROM pg_stat_user_tables") == 0
+
+
+def test_a_reused_database_is_empty_and_out_of_its_last_users_reach(postgres_server):
+    with closing(ReusedDatabase(postgres_server)) as database:
+        with database.lend() as first:
+            run_sql(first, "CREATE SCHEMA swarmboard CREATE TABLE left_behind ()")
+            straggler = psycopg.connect(first)
+        with database.lend() as second, closing(straggler):
+            assert run_sql(second, "SELECT count(*) FROM pg_stat_user_tables") == 0
+            with pytest.raises(psycopg.OperationalError):
+                straggler.execute("SELECT 1")
+            with pytest.raises(psycopg.OperationalError):
+                psycopg.connect(first)

@@ -13,6 +13,7 @@ milliseconds and inherit nothing from the test: no connection, no thread, no pat
 """
 
 import fcntl
+import gc
 import multiprocessing
 import os
 import signal
@@ -33,6 +34,7 @@ _context.set_forkserver_preload(
         "swarmboard.api",
         "swarmboard.store.postgres.store",
         "swarmboard.store.sqlite.store",
+        "tests.support.processes",
     ]
 )
 
@@ -175,6 +177,7 @@ def _race(parent, function, index, barrier, args):
 
 
 def _main(pipe, function, args, kwargs):
+    gc.freeze()  # a collection would copy every page that is shared with the server process
     try:
         pipe.send(("result", function(Parent(pipe), *args, **kwargs)))
     except Exception as error:
