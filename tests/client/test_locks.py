@@ -10,6 +10,8 @@ import pytest
 
 import swarmboard
 from swarmboard import Invalid, LeaseLost, Locked, NotFound
+from swarmboard.rules.command import Caller
+from swarmboard.rules.locks import Acquire
 from swarmboard.testing import Clock
 from tests.support.locks import queue_up, waiters
 from tests.support.processes import Child
@@ -254,17 +256,17 @@ def test_a_holder_passes_a_waiter_who_waits_for_it(board):
     waiter.result(PATIENCE)
 
 
-def test_holding_another_lock_is_no_way_to_the_front(board, url):
+def test_holding_another_lock_is_no_way_to_the_front(board):
     Clock(board)
-    with board.lock("own"), Child(hold_for_ever, url) as first:
-        first.receive()
-        with Child(hold_for_ever, url) as waiter:
-            wait_until(lambda: waiters(board))
-            waiter.freeze(url)
-            first.send()
-            first.result()
-            with pytest.raises(Locked, match="'doomed' has waited for it longer"):
-                board.lock("code", wait=0)
+    with board.lock("own"):
+        first = board.as_agent("first").lock("code")
+        first.detach()
+        # One request, as a waiter's next one could land at any time.
+        with pytest.raises(Locked):
+            board._backend.call(Acquire(Caller("slow"), ["code"], ticket="slow's"))
+        first.release()
+        with pytest.raises(Locked, match="'slow' has waited for it longer"):
+            board.lock("code", wait=0)
 
 
 def test_locks_released_out_of_order_leave_no_right_to_pass_waiters(board):

@@ -13,7 +13,7 @@ import pytest
 
 import swarmboard
 from swarmboard.store import forks
-from swarmboard.store.sqlite import mounts
+from swarmboard.store.sqlite import identity, mounts
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.support.processes import Child, race_processes
 from tests.support.threads import in_thread
@@ -64,6 +64,33 @@ def test_a_deleted_log_is_noticed_before_a_commit_goes_into_it(sqlite_url):
         Path(f"{sqlite_url}-wal").unlink()
         child.send()
         child.result()
+
+
+@pytest.fixture
+def settled(tmp_path, monkeypatch):
+    """A board that has been open for long enough to go by its folder's stamp."""
+    monkeypatch.setattr(identity, "_TRUSTED", 10**15)
+    with swarmboard.connect(tmp_path / "upper" / "folder" / "board.db") as board:
+        known = board._backend.store._writing.identity
+        wait_until(lambda: board.update("key", str) and known._log_stamp == known.check() != 0)
+        yield board
+
+
+@pytest.mark.parametrize("moved", ["upper/folder/board.db", "upper/folder", "upper"])
+def test_a_board_that_has_long_been_open_notices_a_move(settled, tmp_path, monkeypatch, moved):
+    (tmp_path / moved).rename(tmp_path / "elsewhere")
+    if moved == "upper":
+        monkeypatch.setattr(identity, "_TRUSTED", 0)  # as when that time has passed
+    for call in (lambda: settled.get("key"), lambda: settled.put("lost", 1, version=0)):
+        with pytest.raises(swarmboard.Unavailable, match="deleted or replaced"):
+            call()
+
+
+def test_a_read_does_not_hide_a_deleted_log_from_the_next_write(settled, tmp_path):
+    (tmp_path / "upper/folder/board.db-wal").unlink()
+    wait_until(settled._backend.store._writing.identity.check)
+    with pytest.raises(swarmboard.Unavailable, match="-wal' was deleted"):
+        settled.put("lost", 1, version=0)
 
 
 def test_a_replaced_file_is_noticed_and_never_meets_the_old_files_log(sqlite_url, tmp_path):

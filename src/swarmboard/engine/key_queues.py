@@ -5,6 +5,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
+from msgspec import Struct
+
 from swarmboard.engine.lazy import asyncio
 from swarmboard.store.forks import ForkAware
 
@@ -22,13 +24,13 @@ class _Queue:
         self.waiters = 0
 
 
-class _Turn:
+class _Turn(Struct):
     """One caller's wait in a queue."""
 
-    _is_held = False
-
-    def __init__(self, queues: dict[Hashable, _Queue], name: Hashable, queue: _Queue) -> None:
-        self._queues, self._name, self._queue = queues, name, queue
+    _queues: dict[Hashable, _Queue]
+    _name: Hashable
+    _queue: _Queue
+    _is_held: bool = False
 
     def __enter__(self) -> None:
         queue, served = self._queue, -1

@@ -6,6 +6,7 @@ would drop SQLite's locks.
 """
 
 import os
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,17 +14,25 @@ from pathlib import Path
 from swarmboard.model.errors import Unavailable
 
 _FINE_TICK, _COARSE_TICK = 20 * 10**6, 2 * 10**9  # nanoseconds
+# The folder's own stamp misses the move of a folder above it, which leaves the files whole.
+_TRUSTED = 10 * 10**6
 
 
 class Identity:
+    #: Open if it can be, as its `stat` then takes half the time.
+    _folder: int | Path = Path()
+
     def __init__(self, path: str) -> None:
         self._path, self._log_path = path, f"{path}-wal"
         # It names the inodes of the last database and log that were used together.
         self._note = Path(f"{path}-lock")
         self._database = _inode(path)
         self._log: int | None = None
-        self._folder = str(Path(path).parent)
-        self._checked_at: tuple[int, int] | None = None
+        self._folder = Path(path).parent
+        if sys.platform == "linux":
+            self._folder = os.open(self._folder, os.O_PATH)
+        #: The folder's stamps when the database and the log were last found in place, and when.
+        self._stamp = self._log_stamp = self._checked_at = 0
 
     def check_pair(self) -> None:
         """Before SQLite opens the database: refuse a log that was left by an earlier one."""
@@ -52,26 +61,33 @@ class Identity:
         """For when no connection is open. The last process to close removes the log."""
         self._log = None
 
-    def check(self) -> None:
+    def check(self) -> int:
+        """Gives the folder's stamp, or 0 if it may change again and keep the same."""
+        stamp, now = os.stat(self._folder).st_ctime_ns, time.time_ns()  # noqa: PTH116
+        if stamp == self._stamp and 0 <= now - self._checked_at < _TRUSTED:
+            return stamp
         if _inode(self._path) != self._database:
             raise _gone(self._path)
+        # A second change within one tick of the file system's clock would leave the same stamp.
+        if now - stamp <= (_FINE_TICK if stamp % 10**9 else _COARSE_TICK):
+            return 0
+        self._stamp, self._checked_at = stamp, now
+        return stamp
 
     def check_with_log(self) -> None:
         """A `stat` of the log makes its next flush slower, so it waits for the folder to change."""
-        try:
-            folder = os.stat(self._folder)  # noqa: PTH116
-        except FileNotFoundError:
-            raise _gone(self._path) from None
-        stamp = folder.st_ino, folder.st_ctime_ns
-        if stamp == self._checked_at:
-            return
-        # A second change within one tick of the file system's clock would leave the same stamp.
-        tick = _FINE_TICK if folder.st_ctime_ns % 10**9 else _COARSE_TICK
-        is_settled = time.time_ns() - folder.st_ctime_ns > tick
-        self.check()
-        if self._log is not None and _inode(self._log_path) != self._log:
-            raise _gone(self._log_path)
-        self._checked_at = stamp if is_settled else None
+        stamp = self.check()
+        if not stamp or stamp != self._log_stamp:
+            if self._log is not None and _inode(self._log_path) != self._log:
+                raise _gone(self._log_path)
+            self._log_stamp = stamp
+
+    def close(self) -> None:
+        if isinstance(folder := self._folder, int):
+            self._folder = Path(self._path).parent
+            os.close(folder)
+
+    __del__ = close
 
     def _write_note(self, text: str) -> None:
         with suppress(OSError):  # a full disk, or another user's file
@@ -87,7 +103,7 @@ def remove_leftovers(path: str) -> None:
 
 def _inode(path: str) -> int | None:
     try:
-        return os.stat(path).st_ino  # noqa: PTH116 (this is on the path of every read)
+        return os.stat(path).st_ino  # noqa: PTH116 (most reads come here)
     except FileNotFoundError:
         return None
 

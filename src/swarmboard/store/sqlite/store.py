@@ -208,6 +208,8 @@ class SqliteStore(Store, ForkAware):
             for slot in self._slots():
                 slot.close()
             self._writing.let_go()
+            if self._writing.identity is not None:
+                self._writing.identity.close()
 
     # A connection carried across a fork loses commits, so none is open while it happens.
 
@@ -297,7 +299,7 @@ class SqliteStore(Store, ForkAware):
             try:
                 if self._writing.identity is not None:
                     self._writing.identity.check()
-                cursor = slot.open().cursor()
+                cursor = (slot.connection or slot.open()).cursor()
                 try:
                     return query(cursor, *given)
                 finally:

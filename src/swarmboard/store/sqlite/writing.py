@@ -108,7 +108,7 @@ class Writing:
             try:
                 if self.identity is not None:
                     self.identity.check_with_log()
-                connection = slot.open()
+                connection = slot.connection or slot.open()
                 cursor = connection.cursor()
                 try:
                     connection.set_busy_timeout(0)
