@@ -69,21 +69,50 @@ def test_a_deleted_log_is_noticed_before_a_commit_goes_into_it(sqlite_url):
 @pytest.fixture
 def settled(tmp_path, monkeypatch):
     """A board that has been open for long enough to go by its folder's stamp."""
-    monkeypatch.setattr(identity, "_TRUSTED", 10**15)
+    monkeypatch.setattr(identity, "_TRUSTED_SECONDS", 10**6)
     with swarmboard.connect(tmp_path / "upper" / "folder" / "board.db") as board:
         known = board._backend.store._writing.identity
-        wait_until(lambda: board.update("key", str) and known._log_stamp == known.check() != 0)
+        wait_until(lambda: board.update("key", str) and known._log_seen_at == (known.check() or 0))
         yield board
 
 
 @pytest.mark.parametrize("moved", ["upper/folder/board.db", "upper/folder", "upper"])
-def test_a_board_that_has_long_been_open_notices_a_move(settled, tmp_path, monkeypatch, moved):
+def test_a_board_that_has_long_been_open_notices_a_move(settled, tmp_path, moved):
     (tmp_path / moved).rename(tmp_path / "elsewhere")
     if moved == "upper":
-        monkeypatch.setattr(identity, "_TRUSTED", 0)  # as when that time has passed
+        settled._backend.store._writing.identity._open.trusted_until = (
+            0  # as time passes
+        )
     for call in (lambda: settled.get("key"), lambda: settled.put("lost", 1, version=0)):
         with pytest.raises(swarmboard.Unavailable, match="deleted or replaced"):
             call()
+
+
+def test_a_deleted_log_is_noticed_after_the_files_have_moved_to_a_new_folder(settled, tmp_path):
+    folder, known = tmp_path / "upper/folder", settled._backend.store._writing.identity
+    old = folder.rename(tmp_path / "old")
+    folder.mkdir()
+    for file in old.iterdir():
+        file.rename(folder / file.name)
+    wait_until(lambda: settled.update("key", str) and known._log_seen_at == (known.check() or 0))
+    (folder / "board.db-wal").unlink()
+    with pytest.raises(swarmboard.Unavailable, match="-wal' was deleted"):
+        settled.put("lost", 1, version=0)
+
+
+def test_no_descriptor_of_the_folder_outlasts_a_fork_or_the_board(settled, tmp_path):
+    def is_open():
+        return tmp_path / "upper/folder" in map(Path.resolve, Path("/proc/self/fd").iterdir())
+
+    store = settled._backend.store
+    assert is_open()
+    store.before_fork()
+    is_carried = is_open()
+    store.after_fork_in_parent()
+    assert not is_carried
+    wait_until(lambda: settled.get("key") and is_open())
+    settled.close()
+    assert not is_open()
 
 
 def test_a_read_does_not_hide_a_deleted_log_from_the_next_write(settled, tmp_path):

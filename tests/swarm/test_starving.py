@@ -30,10 +30,15 @@ def test_the_last_conflict_is_counted_and_logged_as_a_failure(board, caplog, mee
     assert [r.levelname for r in caplog.records if task.error in r.message] == ["ERROR"]
 
 
-def test_the_last_conflict_tells_a_claims_holder_that_the_task_has_failed(board):
+@pytest.mark.parametrize("meets_it", ["in the commit", "in a read"])
+def test_the_last_conflict_tells_a_claims_holder_that_the_task_has_failed(board, meets_it):
     task, told = board.post("work"), []
     while step := board.claim("work"):
         with pytest.raises(Conflict) as refusal, step:
             spoil(board, step)
+            if meets_it == "in a read":
+                step.effect("mail", list)
         told.append(refusal.value.task_error)
     assert told == [None] * 11 + [board.task(task.id).error]
+    assert refusal.value.found == board.get("n").version
+    assert refusal.match(f"Task '{task.id}' has failed")

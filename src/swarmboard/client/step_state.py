@@ -9,7 +9,15 @@ from msgspec import Raw
 
 from swarmboard.client.buffered import Buffered
 from swarmboard.engine.backend import Backend
-from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, Locked, OverBudget
+from swarmboard.model.errors import (
+    Conflict,
+    Error,
+    Invalid,
+    LeaseLost,
+    Locked,
+    OverBudget,
+    task_error_in,
+)
 from swarmboard.model.results import Task
 from swarmboard.model.values import ABSENT, NULL, digest, encode
 from swarmboard.rules.claims import Claimed
@@ -177,11 +185,6 @@ def cause_in(error: BaseException) -> BaseException:
     first, *others = map(cause_in, error.exceptions)
     is_refusal = isinstance(first, Conflict | Locked | OverBudget)
     return first if all(is_refusal and type(other) is type(first) for other in others) else error
-
-
-def task_error_in(answer: Any) -> str | None:
-    """Why the board failed a task when it refused a step's ending, if it did."""
-    return answer.task_error if isinstance(answer, Conflict | Locked) else None
 
 
 def outcome_of(ending: Command[Any], answer: Any) -> str | None:

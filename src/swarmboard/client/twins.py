@@ -1,6 +1,7 @@
 """What differs between async and sync code. `async_x` becomes `x` in the sync client."""
 
 import functools
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -30,11 +31,11 @@ def off_loop(blocking: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
 
 async def async_resolved(result: T | Awaitable[T]) -> T:
     """What a user's function returned, awaited if the function was async."""
-    return await result if isinstance(result, Awaitable) else result
+    return await result if inspect.isawaitable(result) else result
 
 
 def resolved(result: T | Awaitable[T]) -> T:
-    return asyncio.run(async_resolved(result)) if isinstance(result, Awaitable) else result
+    return asyncio.run(async_resolved(result)) if inspect.isawaitable(result) else result
 
 
 def async_entered(context: AsyncContext) -> AsyncContext:

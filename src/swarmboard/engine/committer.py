@@ -180,5 +180,9 @@ def _with_revision(error: Exception, landed: Landed) -> Exception:
     if not isinstance(error, Conflict) or (error.found or 0) < NEXT:
         return error
     found = landed.revision(error.found or 0)
-    known = Conflict.of_version(error.key or "", error.expected or 0, found, error.agent)
-    return Conflict(str(known), **{**vars(error), "found": found})
+    if error.task_error:
+        error.found = found
+        return error
+    return Conflict.of_version(
+        error.key or "", error.expected or 0, found, error.agent, error.paths
+    )

@@ -155,6 +155,11 @@ def will_pass(error: object) -> bool:
     return isinstance(error, Unavailable) and not error.permanent
 
 
+def task_error_in(answer: object) -> str | None:
+    """Why the board failed a task when it refused a step's ending, if it did."""
+    return answer.task_error if isinstance(answer, Conflict | Locked) else None
+
+
 def in_doubt(cause: Error, doubt: str) -> OutcomeUnknown:
     """For a failure that wrote nothing itself, after an earlier part or try that may have."""
     return OutcomeUnknown(f"{str(cause).replace(' Nothing was written.', '')} {doubt}")

@@ -47,11 +47,12 @@ def current_value(draft: Draft, key: str) -> str | None:
 def write_entry(draft: Draft, key: str, value: str | None, expires: int | None = None) -> None:
     """Put or delete an entry whose version has been checked, if locks and schemas allow."""
     if draft.lacks(_CONSULTED):
-        return _store(draft, key, value, expires)
+        _store(draft, key, value, expires)
+        return
     holds.check_unlocked(draft, key)
     if value is not None:
         schemas.check_fits(draft, key, value)
-    return record_change(draft, key, value, expires)
+    record_change(draft, key, value, expires)
 
 
 def record_change(draft: Draft, key: str, value: str | None, expires: int | None = None) -> None:

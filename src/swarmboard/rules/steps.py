@@ -254,6 +254,7 @@ def _wait_for_lock(draft: Draft, task: TaskRow, error: Locked, report: dict[str,
 
 def _give_up(draft: Draft, task: TaskRow, error: Conflict | Locked, outcome: str, why: str) -> None:
     error.task_error = storable(why, _ERROR_LENGTH)
+    error.args = (f"Task {task.id!r} has failed. {error.task_error}",)
     report = {"outcome": outcome, "error": error.task_error}
     lifecycle.fail_attempt(draft, task, report, retry=False)
 

@@ -29,6 +29,7 @@ PREFIX = "/v1/entries/"
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 _METHODS = "GET, HEAD, PUT, PATCH, DELETE"
+_SHORT = 4000  # too few bytes for an integer that is refused
 _UNCACHED = (b"cache-control", b"no-store")
 _VERSION = re.compile(rb'(?:W/)?"([0-9]{1,16})"|([0-9]{1,16})')
 
@@ -115,8 +116,8 @@ async def _write(request: Request, key: str) -> Response:
 
 def _value(body: bytes) -> Raw:
     value = parse(body)
-    # What has been parsed is plain JSON, and only its size and its depth can be beyond the limits.
-    is_small = len(body) < 2000 and body.count(b"[") + body.count(b"{") < limits.VALUE_DEPTH
+    # What has been parsed is plain JSON, and only its sizes and its depth can pass a limit.
+    is_small = len(body) < _SHORT and body.count(b"[") + body.count(b"{") < limits.VALUE_DEPTH
     return Raw(to_json(value)) if is_small else encode(value)
 
 

@@ -17,7 +17,7 @@ from swarmboard.client.step_state import StepState
 from swarmboard.client.tracing import traced
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.queries.backlog import Backlogs
-from swarmboard.model.errors import Error
+from swarmboard.model.errors import Error, task_error_in
 from swarmboard.model.results import Task
 from swarmboard.rules.command import Command
 from swarmboard.rules.steps import Fail, SetBack
@@ -98,7 +98,7 @@ def _end_span(span: trace.Span, outcome: str, answer: Any, ending: Command[Any] 
         span.add_event("exception", {name: text for name, text in details.items() if text})
         span.set_status(trace.StatusCode.ERROR, ending.error)
     elif outcome in ("failed", "retried", "lost"):
-        span.set_status(trace.StatusCode.ERROR, outcome)
+        span.set_status(trace.StatusCode.ERROR, task_error_in(answer) or outcome)
     span.end()
 
 

@@ -10,14 +10,13 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from swarmboard.client.step_state import task_error_in
 from swarmboard.engine.backend import Backend, WritingBackend
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.listings import Workers
 from swarmboard.engine.queries.tasks import HasWork, PendingKinds
 from swarmboard.engine.writer import call_on_loop
 from swarmboard.model.batch import Topic
-from swarmboard.model.errors import Error, OutcomeUnknown, will_pass
+from swarmboard.model.errors import Error, OutcomeUnknown, task_error_in, will_pass
 from swarmboard.model.printing import printable, printable_lines
 from swarmboard.model.results import Task
 from swarmboard.rules.claims import Claim
@@ -138,8 +137,10 @@ class Runner:
         self.counts[outcome] += 1
         self.last_task = task.id
         self.telemetry.record(task, outcome, answer, ending)
-        error = ending.traceback or ending.error if isinstance(ending, Fail) else None
-        if (error := task_error_in(answer) or error) is not None:
+        error = (ending.traceback or ending.error) if isinstance(ending, Fail) else None
+        if error is None:
+            error = task_error_in(answer)
+        if error is not None:
             level = logging.WARNING if outcome == "retried" else logging.ERROR
             fate = "will be tried again" if outcome == "retried" else "failed"
             report = printable_lines(error.rstrip())

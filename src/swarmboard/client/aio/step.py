@@ -1,7 +1,6 @@
 """A step: one run of a task, which ends in one commit."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from decimal import Decimal
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
@@ -13,12 +12,12 @@ from swarmboard.client.aio.waiting import async_acquire
 from swarmboard.client.buffered import memoizing
 from swarmboard.client.deadline import Deadline
 from swarmboard.client.shapes import schema_of, shaped
-from swarmboard.client.step_state import StepState, Suspended, outcome_of
+from swarmboard.client.step_state import StepState, Suspended, cause_in, outcome_of
 from swarmboard.client.tracing import traced
 from swarmboard.client.twins import async_resolved
 from swarmboard.engine.queries.tasks import Dependencies
 from swarmboard.model.checks import Duration, check_name, check_text
-from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, OutcomeUnknown
+from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, Locked, OutcomeUnknown
 from swarmboard.model.limits import VALUE_BYTES
 from swarmboard.model.values import NULL, decode, digest, encode
 from swarmboard.rules.command import Caller, Command
@@ -60,8 +59,7 @@ class AsyncStep(StepState, AsyncTransaction):
             raise
         finally:
             if error is not None and self._ended is None:
-                with suppress(LeaseLost):
-                    await self._finish(self._giving_up(error))
+                await self._give_up(error)
 
     @property
     def board(self) -> "AsyncBoard":
@@ -251,6 +249,15 @@ class AsyncStep(StepState, AsyncTransaction):
             return await self._call(command)
         finally:
             self._is_ending = False
+
+    async def _give_up(self, error: BaseException) -> None:
+        try:
+            await self._finish(self._giving_up(error))
+        except LeaseLost:
+            pass
+        except (Conflict, Locked) as last:  # it was one too many, and the task has failed
+            vars(cause_in(error)).update(task_error=last.task_error)
+            error.add_note(str(last))
 
     async def _finish(self, ending: Command[Any]) -> None:
         ending.by = traced(ending.by)

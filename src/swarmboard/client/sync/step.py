@@ -2,7 +2,6 @@
 """A step: one run of a task, which ends in one commit."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 from decimal import Decimal
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
@@ -12,14 +11,14 @@ from msgspec.structs import replace
 from swarmboard.client.buffered import memoizing
 from swarmboard.client.deadline import Deadline
 from swarmboard.client.shapes import schema_of, shaped
-from swarmboard.client.step_state import StepState, Suspended, outcome_of
+from swarmboard.client.step_state import StepState, Suspended, cause_in, outcome_of
 from swarmboard.client.sync.transaction import Transaction
 from swarmboard.client.sync.waiting import acquire
 from swarmboard.client.tracing import traced
 from swarmboard.client.twins import resolved
 from swarmboard.engine.queries.tasks import Dependencies
 from swarmboard.model.checks import Duration, check_name, check_text
-from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, OutcomeUnknown
+from swarmboard.model.errors import Conflict, Error, Invalid, LeaseLost, Locked, OutcomeUnknown
 from swarmboard.model.limits import VALUE_BYTES
 from swarmboard.model.values import NULL, decode, digest, encode
 from swarmboard.rules.command import Caller, Command
@@ -61,8 +60,7 @@ class Step(StepState, Transaction):
             raise
         finally:
             if error is not None and self._ended is None:
-                with suppress(LeaseLost):
-                    self._finish(self._giving_up(error))
+                self._give_up(error)
 
     @property
     def board(self) -> "Board":
@@ -250,6 +248,15 @@ class Step(StepState, Transaction):
             return self._call(command)
         finally:
             self._is_ending = False
+
+    def _give_up(self, error: BaseException) -> None:
+        try:
+            self._finish(self._giving_up(error))
+        except LeaseLost:
+            pass
+        except (Conflict, Locked) as last:  # it was one too many, and the task has failed
+            vars(cause_in(error)).update(task_error=last.task_error)
+            error.add_note(str(last))
 
     def _finish(self, ending: Command[Any]) -> None:
         ending.by = traced(ending.by)

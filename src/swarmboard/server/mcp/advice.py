@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from swarmboard.client.aio.board import AsyncBoard
-from swarmboard.model.errors import Conflict, Error, Locked, Unavailable
+from swarmboard.model.errors import Conflict, Error, Locked, Unavailable, task_error_in
 from swarmboard.rules.steps import storable
 from swarmboard.server.mcp.leases import claim_token, shown_lock
 from swarmboard.server.mcp.state import current
@@ -39,8 +39,8 @@ async def explained(error: Error, board: AsyncBoard | None) -> Reply:
             reply |= await _about_conflict(board, error.key)
         elif board and isinstance(error, Locked):
             reply |= await _about_lock(board, error.path)
-    if task_error := vars(error).get("task_error"):
-        reply["next"] = f"The task has failed. {task_error} {_TELL_THE_USER}"
+    if task_error_in(error):
+        reply["next"] = _TELL_THE_USER
     elif task_id := vars(error).get("claim_ended"):
         reply["next"] = f"Your claim has ended: `claim` {task_id!r} again first. {reply['next']}"
     return reply

@@ -8,9 +8,9 @@ from typing import Any
 
 from swarmboard.model.batch import NEVER, Batch, Topic
 from swarmboard.model.rows import Space
-from swarmboard.store.postgres.forms import Form, Scalars
+from swarmboard.store.postgres.forms import Arrays, Scalars
 from swarmboard.store.postgres.parameters import Parameter, scalars, table
-from swarmboard.store.postgres.routines import GENERAL, PARTS, SHORTCUTS
+from swarmboard.store.postgres.routines import GENERAL, MORE_NUMBERS, NUMBERS, PARTS, SHORTCUTS
 
 Call = tuple[str, list[Parameter]]
 #: The board, the writer and its serial number, and the newest revision known to be durable.
@@ -19,7 +19,7 @@ _Parts = dict[str, Sequence[Any]]
 
 # Between the ids and contexts of members. Their ids cannot hold it, and JSON escapes it.
 _SEPARATOR = "\x1e"
-_NUMBERS, _MORE_NUMBERS = b"%d " * 9, b"%d " * 8
+_NUMBERS, _MORE_NUMBERS = (b"%d " * len(each.split(",")) for each in (NUMBERS, MORE_NUMBERS))
 _CHANGE, _POST = int(Topic.CHANGE), int(Topic.CHANGE | Topic.WORK)
 _SHORTCUT_FOR = {(form.parts, type(form) is Scalars): name for name, form in SHORTCUTS.items()}
 _GENERAL_FOR = {form.parts: name for name, form in GENERAL.items()}
@@ -92,9 +92,9 @@ def _array(part: str, rows: Sequence[Any]) -> Parameter:
 
 @lru_cache
 def _statement(name: str, count: int) -> str:
-    form: Form = GENERAL.get(name) or SHORTCUTS[name]
+    form = GENERAL.get(name) or SHORTCUTS[name]
     places = [f"${number}" for number in range(1, count + 1)]
-    if "p_members text[]" in form.arguments:
+    if isinstance(form, Arrays) and form.has("members"):
         place = form.parts.index("members") - len(form.parts)
         places[place] = f"string_to_array({places[place]}, chr({ord(_SEPARATOR)}))"
     return f"CALL swarmboard.{name}({', '.join(places)}, NULL)"

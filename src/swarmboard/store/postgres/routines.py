@@ -59,8 +59,11 @@ _RECEIPT_LIFE = 7 * 86_400 * 10**6
 _PLANNER_FOR_NOW = ", ".join(f"set_config('{k}', '{v}', true)" for k, v in PLANNER.items())
 
 #: The arguments that every procedure starts with.
-_NUMBERS = """p_board integer, p_writer bigint, p_serial bigint, p_known bigint, p_setup bigint,
+NUMBERS = """p_board integer, p_writer bigint, p_serial bigint, p_known bigint, p_setup bigint,
     p_holds bigint, p_revisions integer, p_positions integer, p_one_agent boolean"""
+#: The general procedures take these next.
+MORE_NUMBERS = """p_resent boolean, p_oldest bigint, p_horizon bigint, p_topics integer,
+    p_reopens boolean, p_soonest bigint, p_new_setup bigint, p_new_holds bigint"""
 _VARIABLES = """v_base bigint; v_now bigint; v_positions bigint; v_head text; v_count integer;
     v_rows text; v_flushed pg_lsn;"""
 
@@ -191,8 +194,7 @@ def _general(name: str, form: Form) -> str:
     takes = steps.pop("takes")
     return f"""
 CREATE OR REPLACE PROCEDURE swarmboard.{name}(
-    {_NUMBERS}, p_resent boolean, p_oldest bigint, p_horizon bigint, p_topics integer,
-    p_reopens boolean, p_soonest bigint, p_new_setup bigint, p_new_holds bigint,
+    {NUMBERS}, {MORE_NUMBERS},
     {", ".join(form.arguments)}, INOUT reply text
 ) LANGUAGE plpgsql AS $routine$
 DECLARE
@@ -226,7 +228,7 @@ def _shortcut(name: str, form: Form) -> str:
     topics = (Topic.CHANGE, Topic.WORK) if posts else (Topic.CHANGE,)
     return f"""
 CREATE OR REPLACE PROCEDURE swarmboard.{name}(
-    {_NUMBERS}, {", ".join(form.arguments)}, INOUT reply text
+    {NUMBERS}, {", ".join(form.arguments)}, INOUT reply text
 ) LANGUAGE plpgsql AS $routine$
 DECLARE
     {_VARIABLES} v_has_rung boolean;

@@ -1,4 +1,4 @@
-"""The PostgreSQL store. Every call is one round trip, made again if the connection fails."""
+"""The PostgreSQL store. The usual call is one round trip, made again if the connection fails."""
 
 import itertools
 import logging

@@ -8,31 +8,38 @@ would drop SQLite's locks.
 import os
 import sys
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
 from swarmboard.model.errors import Unavailable
 
 _FINE_TICK, _COARSE_TICK = 20 * 10**6, 2 * 10**9  # nanoseconds
-# The folder's own stamp misses the move of a folder above it, which leaves the files whole.
-_TRUSTED = 10 * 10**6
+# An open folder's stamp misses the move of one above it, which leaves the files whole.
+_TRUSTED_SECONDS = 0.01
+#: A folder's inode and the time of its last change.
+Stamp = tuple[int, int]
+
+
+class _OpenFolder:
+    """Quicker to `stat` than a path. It is closed when the last thread is done with it."""
+
+    def __init__(self, descriptor: int, stamp: Stamp) -> None:
+        self.descriptor, self.stamp = descriptor, stamp
+        self.trusted_until = 0.0
+        weakref.finalize(self, os.close, descriptor).atexit = False
 
 
 class Identity:
-    #: Open if it can be, as its `stat` then takes half the time.
-    _folder: int | Path = Path()
-
     def __init__(self, path: str) -> None:
         self._path, self._log_path = path, f"{path}-wal"
         # It names the inodes of the last database and log that were used together.
         self._note = Path(f"{path}-lock")
         self._database = _inode(path)
         self._log: int | None = None
-        self._folder = Path(path).parent
-        if sys.platform == "linux":
-            self._folder = os.open(self._folder, os.O_PATH)
-        #: The folder's stamps when the database and the log were last found in place, and when.
-        self._stamp = self._log_stamp = self._checked_at = 0
+        self._folder = str(Path(path).parent)
+        self._open: _OpenFolder | None = None
+        self._log_seen_at: Stamp | None = None
 
     def check_pair(self) -> None:
         """Before SQLite opens the database: refuse a log that was left by an earlier one."""
@@ -57,37 +64,45 @@ class Identity:
             self._log = _inode(self._log_path)
             self._write_note(f"{self._database} {self._log}")
 
-    def forget_log(self) -> None:
+    def let_go(self) -> None:
         """For when no connection is open. The last process to close removes the log."""
-        self._log = None
+        self._log = self._open = None
 
-    def check(self) -> int:
-        """Gives the folder's stamp, or 0 if it may change again and keep the same."""
-        stamp, now = os.stat(self._folder).st_ctime_ns, time.time_ns()  # noqa: PTH116
-        if stamp == self._stamp and 0 <= now - self._checked_at < _TRUSTED:
-            return stamp
+    def check(self) -> Stamp | None:
+        """Gives the folder's stamp, unless the folder may change again and keep the same."""
+        known = self._open
+        if (
+            known is not None
+            and time.monotonic() < known.trusted_until
+            and os.fstat(known.descriptor).st_ctime_ns == known.stamp[1]
+        ):
+            return known.stamp
+        try:
+            folder = os.stat(self._folder)  # noqa: PTH116
+        except FileNotFoundError:
+            raise _gone(self._path) from None
+        # A second change within one tick of the file system's clock would leave the same stamp.
+        tick = _FINE_TICK if folder.st_ctime_ns % 10**9 else _COARSE_TICK
+        is_settled = time.time_ns() - folder.st_ctime_ns > tick
         if _inode(self._path) != self._database:
             raise _gone(self._path)
-        # A second change within one tick of the file system's clock would leave the same stamp.
-        if now - stamp <= (_FINE_TICK if stamp % 10**9 else _COARSE_TICK):
-            return 0
-        self._stamp, self._checked_at = stamp, now
+        if not is_settled:
+            return None
+        stamp = folder.st_ino, folder.st_ctime_ns
+        if sys.platform == "linux":
+            with suppress(OSError):  # it only saves time
+                if known is None or known.stamp != stamp:
+                    known = self._open = _OpenFolder(os.open(self._folder, os.O_PATH), stamp)
+                known.trusted_until = time.monotonic() + _TRUSTED_SECONDS
         return stamp
 
     def check_with_log(self) -> None:
         """A `stat` of the log makes its next flush slower, so it waits for the folder to change."""
         stamp = self.check()
-        if not stamp or stamp != self._log_stamp:
+        if stamp is None or stamp != self._log_seen_at:
             if self._log is not None and _inode(self._log_path) != self._log:
                 raise _gone(self._log_path)
-            self._log_stamp = stamp
-
-    def close(self) -> None:
-        if isinstance(folder := self._folder, int):
-            self._folder = Path(self._path).parent
-            os.close(folder)
-
-    __del__ = close
+            self._log_seen_at = stamp
 
     def _write_note(self, text: str) -> None:
         with suppress(OSError):  # a full disk, or another user's file
@@ -103,7 +118,7 @@ def remove_leftovers(path: str) -> None:
 
 def _inode(path: str) -> int | None:
     try:
-        return os.stat(path).st_ino  # noqa: PTH116 (most reads come here)
+        return os.stat(path).st_ino  # noqa: PTH116 (reads come here)
     except FileNotFoundError:
         return None
 

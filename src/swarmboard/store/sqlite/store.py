@@ -1,4 +1,4 @@
-"""The SQLite store: one connection that writes, and a few that read."""
+"""The SQLite store: one connection at a time writes, and a few read."""
 
 import threading
 import time
@@ -63,7 +63,7 @@ class SqliteStore(Store, ForkAware):
                 self.path = _checked_path(location, create=create)
             except OSError as error:
                 raise self._explained(error) from None
-        # The second is for when a glance has the first, which a signal's handler could never get.
+        # Two, as a signal's handler may write while its own thread's glance holds the first.
         self._writers = Pool(self._connect, 2)
         self._poller = Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
@@ -209,7 +209,7 @@ class SqliteStore(Store, ForkAware):
                 slot.close()
             self._writing.let_go()
             if self._writing.identity is not None:
-                self._writing.identity.close()
+                self._writing.identity.let_go()
 
     # A connection carried across a fork loses commits, so none is open while it happens.
 
@@ -224,7 +224,7 @@ class SqliteStore(Store, ForkAware):
             for snapshot in self._snapshots:
                 snapshot.close()
             if self._writing.identity is not None:
-                self._writing.identity.forget_log()
+                self._writing.identity.let_go()
             self._held_for_fork = held.pop_all()
 
     def after_fork_in_parent(self) -> None:
