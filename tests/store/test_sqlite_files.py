@@ -80,9 +80,7 @@ def settled(tmp_path, monkeypatch):
 def test_a_board_that_has_long_been_open_notices_a_move(settled, tmp_path, moved):
     (tmp_path / moved).rename(tmp_path / "elsewhere")
     if moved == "upper":
-        settled._backend.store._writing.identity._open.trusted_until = (
-            0  # as time passes
-        )
+        settled._backend.store._writing.identity._open.trusted_until = 0  # as time passes
     for call in (lambda: settled.get("key"), lambda: settled.put("lost", 1, version=0)):
         with pytest.raises(swarmboard.Unavailable, match="deleted or replaced"):
             call()
