@@ -63,7 +63,7 @@ def main(brief: Brief, orders: Connection) -> None:
         os.dup2(log.fileno(), 2)
     faulthandler.register(signal.SIGUSR1)
     logging.basicConfig(level=logging.WARNING)
-    overlap.CROWD = 2  # so that a few coroutines have two batches under way
+    overlap.CROWD = 2  # so that a few coroutines have two batches under way, if commits are quick
     threading.excepthook = lambda hook: client.report(hook.exc_value)
     try:
         if brief.prepare is not None:

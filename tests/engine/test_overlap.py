@@ -31,6 +31,7 @@ class Gate:
 @pytest.fixture
 async def board(postgres_url):
     async with await swarmboard.connect_async(postgres_url, timeout=10 * PATIENCE) as board:
+        board._backend._overlap._is_slow = lambda: False  # the gate makes commits slow
         yield board
 
 
@@ -115,3 +116,11 @@ async def test_a_put_of_the_second_writer_heeds_a_lock_that_the_first_has_taken(
         puts = start_puts(board, (f"locked/{number}" for number in range(CALLERS)))
         outcomes = await asyncio.gather(*puts, return_exceptions=True)
     assert set(map(type, outcomes)) == {swarmboard.Locked}
+
+
+async def test_a_crowd_shares_one_batch_while_commits_are_slow(postgres_url, monkeypatch):
+    monkeypatch.setattr("swarmboard.engine.committer._QUICK_SECONDS", -1)
+    async with await swarmboard.connect_async(postgres_url) as board:
+        await board.put("first", 1, version=0)
+        await asyncio.gather(*start_puts(board, map(str, range(CALLERS))))
+        assert board._backend._overlap.second._thread is None

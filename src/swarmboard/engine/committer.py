@@ -75,9 +75,13 @@ class Committer:
             if losses > 2:
                 time.sleep(_jitter.uniform(0, min(_LONGEST_PAUSE, 0.0005 * losses)))
 
+    def is_slow(self) -> bool:
+        """Whether the last commits waited long, or nothing is known of the disk yet."""
+        return self._slow_commits >= _SLOW_IN_A_ROW
+
     def commit_quickly(self, commands: Sequence[Command[Any]]) -> list[Any] | None:
         """For an event loop: commit at the first try, with no wait but for a fast disk, or not."""
-        if self._slow_commits >= _SLOW_IN_A_ROW:
+        if self.is_slow():
             return None
         try:
             _, decisions, applied = self._attempt(commands, None, NEVER, at_once=True)

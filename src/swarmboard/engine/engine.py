@@ -169,7 +169,7 @@ class Engine(WritingBackend, ForkAware):
         self._overlap = None
         if not store.is_local:
             second = Writer(Committer(store, board, self._timeout, self._on_commit))
-            self._overlap = Overlap(self._writer, second)
+            self._overlap = Overlap(self._writer, second, committer.is_slow)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _perform(self, procedure: Procedure[R]) -> R:

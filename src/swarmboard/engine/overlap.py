@@ -3,6 +3,7 @@
 A crowd of callers on one loop would otherwise move in step: all wait, and then all are answered.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from swarmboard.engine.writer import Writer
@@ -14,14 +15,15 @@ CROWD = 32
 
 
 class Overlap:
-    def __init__(self, main: Writer, second: Writer) -> None:
-        self._main, self.second = main, second
+    def __init__(self, main: Writer, second: Writer, is_slow: Callable[[], bool]) -> None:
+        self._main, self.second, self._is_slow = main, second, is_slow
 
     def writer_for(self, command: Command[Any], callers_are_busy: bool) -> Writer:
         """Busy callers have enough to do meanwhile. For others, a second batch goes out."""
         main = self._main
         load = main.load
-        if load < CROWD:
+        # Where the flush takes most of the time, two small batches would take twice as long.
+        if load < CROWD or self._is_slow():
             return main
         if callers_are_busy:
             main.hand_over()

@@ -87,6 +87,8 @@ class Batch(Struct):
     horizon: int = NEVER
     #: (space, key, version, value, expires, agent)
     records: list[tuple[str, str, int, str | None, int | None, str]] = []
+    #: The same, for records that must not exist yet. If one does, the batch is stale.
+    created: list[tuple[str, str, int, str | None, int | None, str]] = []
     #: The same, for records that keep the expiry that they have.
     rewritten: list[tuple[str, str, int, str | None, int | None, str]] = []
     #: The same, with or without a new expiry, and then the version that the record must still have.

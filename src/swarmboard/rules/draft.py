@@ -396,6 +396,10 @@ class Draft(Struct):
                 batch.replaced.append((*row, low))
             elif record.expires is not None and record.expires < NEXT:
                 batch.rewritten.append(row)
+            elif space == Space.RECEIPT and low == high == 0:
+                # Once this guard fails it also will for any late copy, as a receipt outlasts them.
+                del guards[space, key]
+                batch.created.append(row)
             else:
                 batch.records.append(row)
         if space in _GROUP_OF:

@@ -1,6 +1,6 @@
 SELECT pg_catalog.set_config('search_path', '', false);
 CREATE SCHEMA swarmboard;
-CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_known bigint, IN p_setup bigint, IN p_holds bigint, IN p_revisions integer, IN p_positions integer, IN p_one_agent boolean, IN p_resent boolean, IN p_oldest bigint, IN p_horizon bigint, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_guards text[], IN p_ranges text[], IN p_replaced text[], IN p_updated text[], IN p_records text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_members text[], IN p_events text[], IN p_takes text[], INOUT reply text)
+CREATE PROCEDURE swarmboard.apply(IN p_board integer, IN p_writer bigint, IN p_serial bigint, IN p_known bigint, IN p_setup bigint, IN p_holds bigint, IN p_revisions integer, IN p_positions integer, IN p_one_agent boolean, IN p_resent boolean, IN p_oldest bigint, IN p_horizon bigint, IN p_topics integer, IN p_reopens boolean, IN p_soonest bigint, IN p_new_setup bigint, IN p_new_holds bigint, IN p_guards text[], IN p_ranges text[], IN p_replaced text[], IN p_updated text[], IN p_records text[], IN p_created text[], IN p_rewritten text[], IN p_erased text[], IN p_posted text[], IN p_runs text[], IN p_members text[], IN p_events text[], IN p_takes text[], INOUT reply text)
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -104,13 +104,14 @@ END IF;
         END IF; END IF;IF p_records IS NOT NULL THEN 
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
-    FROM (SELECT place, p_records[place][1]::text AS space, p_records[place][2]::text AS key, p_records[place][3]::bigint AS version, p_records[place][4]::text AS value, p_records[place][5]::bigint AS expires, p_records[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
-    ON CONFLICT (board, space, key) DO UPDATE
-    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires; END IF;IF p_rewritten IS NOT NULL THEN 
+    FROM (SELECT place, p_records[place][1]::text AS space, p_records[place][2]::text AS key, p_records[place][3]::bigint AS version, p_records[place][4]::text AS value, p_records[place][5]::bigint AS expires, p_records[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n ON CONFLICT (board, space, key) DO UPDATE
+    SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires; END IF;IF p_created IS NOT NULL THEN 
+    INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
+    SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
+    FROM (SELECT place, p_created[place][1]::text AS space, p_created[place][2]::text AS key, p_created[place][3]::bigint AS version, p_created[place][4]::text AS value, p_created[place][5]::bigint AS expires, p_created[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_created, 1)) AS place) AS places OFFSET 0) AS n; END IF;IF p_rewritten IS NOT NULL THEN 
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, NULL, agent, v_now
-    FROM (SELECT place, p_rewritten[place][1]::text AS space, p_rewritten[place][2]::text AS key, p_rewritten[place][3]::bigint AS version, p_rewritten[place][4]::text AS value, p_rewritten[place][5]::bigint AS expires, p_rewritten[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_rewritten, 1)) AS place) AS places OFFSET 0) AS n
-    ON CONFLICT (board, space, key) DO UPDATE
+    FROM (SELECT place, p_rewritten[place][1]::text AS space, p_rewritten[place][2]::text AS key, p_rewritten[place][3]::bigint AS version, p_rewritten[place][4]::text AS value, p_rewritten[place][5]::bigint AS expires, p_rewritten[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_rewritten, 1)) AS place) AS places OFFSET 0) AS n ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now; END IF;IF p_erased IS NOT NULL THEN 
     DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
         SELECT (SELECT ctid FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space AND r.key = n.key) FROM (SELECT place, p_erased[place][1]::text AS space, p_erased[place][2]::text AS key FROM (SELECT generate_series(1, array_length(p_erased, 1)) AS place) AS places OFFSET 0) AS n
@@ -679,8 +680,7 @@ v_rows := set_config('synchronous_commit', 'off', true)
     EXIT writing WHEN FOUND;
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
-    FROM (SELECT place, p_records[place][1]::text AS space, p_records[place][2]::text AS key, p_records[place][3]::bigint AS version, p_records[place][4]::text AS value, p_records[place][5]::bigint AS expires, p_records[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n
-    ON CONFLICT (board, space, key) DO UPDATE
+    FROM (SELECT place, p_records[place][1]::text AS space, p_records[place][2]::text AS key, p_records[place][3]::bigint AS version, p_records[place][4]::text AS value, p_records[place][5]::bigint AS expires, p_records[place][6]::text AS agent FROM (SELECT generate_series(1, array_length(p_records, 1)) AS place) AS places OFFSET 0) AS n ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -750,8 +750,7 @@ v_rows := set_config('synchronous_commit', 'off', true)
     EXIT writing WHEN FOUND;
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
-    FROM (SELECT 1 AS place, p_records_space AS space, p_records_key AS key, p_records_version AS version, p_records_value AS value, p_records_expires AS expires, p_records_agent AS agent) AS n
-    ON CONFLICT (board, space, key) DO UPDATE
+    FROM (SELECT 1 AS place, p_records_space AS space, p_records_key AS key, p_records_version AS version, p_records_value AS value, p_records_expires AS expires, p_records_agent AS agent) AS n ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now, expires = excluded.expires;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -1480,57 +1479,57 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1799072046361678, 1799072047303436, 24, 6, 0, 325209293501036, 3515161207897854, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1799072046393172, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1799072739259820, 1799072740244670, 24, 6, 0, 4371017890561652, 3593721957820798, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1799072739272788, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1799072046282842, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1799072046288360, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1799072046293040, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1799072046297906, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1799072046301812, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1799072046303436, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1799072046308893, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1799072046308893, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1799072046308893, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1799072046311143, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1799072046312103, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1799072046319069, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1799072046321722, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1799072046326570, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1799072046334144, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1799072046338615, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1799072046340726, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1799072046343567, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1799072046349504, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1799072046355658, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1799072046357892, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1799072046358816, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1799072046359882, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1799072046361678, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"6643f1a3faa4e102c824a61","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1799072046393172, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 693363561120831016, 24, 'done', 21, 1799072046361678, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 6776983000945351398, 1, 'done', 0, 1799072046393172, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1799072046282842, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1799072046293040, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1799072046301812, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1799072047303436, 1799072046303436, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1799072046311143, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -4429696539278660, NULL, 1799072046315596, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637312046319069, 1799072046319069, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -1718264200330502, NULL, 1799072046338615, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -2874268233258486, NULL, 1799072046340726, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -2874268233258486, NULL, 1799072046340726, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072046343567, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072046343567, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1799072046355658, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1799072046359882, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1799072046361678, 'question', '6643f1a3faa4e102c824a61', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1799072046393172, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1799072046321722, 1799072046334144, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1799072046340726, 1799072046340726, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1799072046343567, 1799072046343567, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637312046349504, 1799072046338615, 1799072046349504, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1799072046357892, 1799072046361678, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"6643f1a3faa4e102c824a61"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1799072739239462, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1799072739241215, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1799072739242626, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1799072739243322, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1799072739244072, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1799072739244670, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1799072739246020, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1799072739246020, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1799072739246020, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1799072739247004, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1799072739247342, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1799072739249172, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1799072739249615, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1799072739250909, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1799072739253450, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1799072739254383, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1799072739254946, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1799072739255990, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1799072739256926, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1799072739257645, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1799072739258078, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1799072739258450, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1799072739258986, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1799072739259820, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"6643f438c7531108434bc21","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1799072739272788, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 2353082099519809872, 24, 'done', 21, 1799072739259820, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 2158010393453778360, 1, 'done', 0, 1799072739272788, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1799072739239462, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1799072739242626, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1799072739244072, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1799072740244670, 1799072739244670, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1799072739247004, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -1739936637647376, NULL, 1799072739248384, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637312739249172, 1799072739249172, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -3104997053190174, NULL, 1799072739254383, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -390921116408036, NULL, 1799072739254946, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -390921116408036, NULL, 1799072739254946, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072739255990, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072739255990, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1799072739257645, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1799072739258986, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1799072739259820, 'question', '6643f438c7531108434bc21', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1799072739272788, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1799072739249615, 1799072739253450, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1799072739254946, 1799072739254946, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1799072739255990, 1799072739255990, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637312739256926, 1799072739254383, 1799072739256926, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1799072739258078, 1799072739259820, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"6643f438c7531108434bc21"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

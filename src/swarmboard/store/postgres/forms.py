@@ -17,6 +17,7 @@ _COLUMNS = {
     "replaced": f"{_WRITTEN}, expected bigint",
     "updated": f"{_TASK}, expected bigint",
     "records": _WRITTEN,
+    "created": _WRITTEN,
     "rewritten": _WRITTEN,
     "erased": "space, key",
     "posted": f"{_TASK}, priority int, position bigint, root",

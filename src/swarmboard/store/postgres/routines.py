@@ -30,8 +30,8 @@ PLANNER = {
 
 #: All that a batch can have.
 PARTS = (
-    "guards", "ranges", "replaced", "updated", "records", "rewritten", "erased", "posted", "runs",
-    "members", "events", "takes",
+    "guards", "ranges", "replaced", "updated", "records", "created", "rewritten", "erased",
+    "posted", "runs", "members", "events", "takes",
 )  # fmt: skip
 #: PL/pgSQL prepares every argument and expression anew in each transaction, so the usual batches
 #: have procedures with nothing else in them. These three can deal with anything that comes up.

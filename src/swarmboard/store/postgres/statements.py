@@ -33,12 +33,11 @@ def _expiry(kept: str) -> str:
         WHEN n.expires > 0 THEN {kept} END"""
 
 
-def _upsert(rows: str, expires: str) -> str:
+def _insert(rows: str, expires: str = f"expires - {NEXT} + v_now") -> str:
     return f"""
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, {_revision("version")}, value, {expires}, agent, v_now
-    FROM {rows}
-    {_REPLACING}"""
+    FROM {rows}"""
 
 
 def _claim(ready: str) -> str:
@@ -125,9 +124,9 @@ def statements(form: Form) -> dict[str, str]:
     FROM {rows("updated")}
     WHERE {form.matches("task_rows", _TASK_KEY)} AND t.version = n.expected;
     {form.all_or_none("updated")}""",
-        "records": _upsert(rows("records"), f"expires - {NEXT} + v_now")
-        + ", expires = excluded.expires;",
-        "rewritten": _upsert(rows("rewritten"), "NULL") + ";",
+        "records": f"{_insert(rows('records'))} {_REPLACING}, expires = excluded.expires;",
+        "created": f"{_insert(rows('created'))};",
+        "rewritten": f"{_insert(rows('rewritten'), 'NULL')} {_REPLACING};",
         "erased": f"""
     DELETE FROM swarmboard.records WHERE ctid = ANY(ARRAY(
         SELECT (SELECT ctid {_RECORD} AND r.key = n.key) FROM {rows("erased")}

@@ -184,7 +184,7 @@ class PostgresStore(Store, ForkAware):
             raise
         if reply is None:
             raise base.board_dropped()
-        if not reply:  # a row has changed, or a task's id exists already
+        if not reply:  # a row has changed, or a new one exists already
             return Applied("stale", self.read(board, "", ())[0])
         state, counters, first, when, taken = _decode_reply(reply)
         head = Head(*counters)

@@ -135,6 +135,8 @@ def _write(cursor: apsw.Cursor, fixed: tuple[Any, ...], batch: Batch) -> None:
         _update_all(cursor, sql.UPDATE_TASKS, fixed, batch.updated)
     if batch.records:
         sql.PUT_RECORDS.run(cursor, fixed, batch.records)
+    if batch.created:
+        sql.CREATE_RECORDS.run(cursor, fixed, batch.created)
     if batch.rewritten:
         sql.REWRITE_RECORDS.run(cursor, fixed, batch.rewritten)
     if batch.erased:

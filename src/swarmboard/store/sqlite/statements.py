@@ -77,12 +77,11 @@ def _follows(commit: str, agent: str) -> str:
     return f"iif({agent} = ?5 AND ?2 % {BLOCK} + {commit} < {BLOCK}, 1)"
 
 
-def _upsert(also: str) -> Statement:
+def _put(then: str = "") -> Statement:
     return _insert(
         "records (board, space, key, version, value, expires, agent, time)",
         f"?1, {{1}}, {{2}}, {_revision(3)}, {{4}}, {_expiry(5, 'NULL')}, {{6}}, ?3",
-        f"""ON CONFLICT DO UPDATE SET version = excluded.version, value = excluded.value,
-            agent = excluded.agent, time = ?3 {also}""",
+        then,
     )
 
 
@@ -108,8 +107,11 @@ SELECT 1 FROM {{rows}} WHERE {{4}} < ?2 AND EXISTS (
     SELECT 1 FROM {_RECORD} AND key >= {{2}} AND key < {{3}} AND version > {{4}}
 ) LIMIT 1
 """)
-PUT_RECORDS = _upsert(", expires = excluded.expires")
-REWRITE_RECORDS = _upsert("")
+_REPLACING = """ON CONFLICT DO UPDATE SET version = excluded.version, value = excluded.value,
+    agent = excluded.agent, time = ?3"""
+CREATE_RECORDS = _put()
+PUT_RECORDS = _put(f"{_REPLACING}, expires = excluded.expires")
+REWRITE_RECORDS = _put(_REPLACING)
 REPLACE_RECORDS = Statement(f"""
 UPDATE OR FAIL swarmboard_records SET
     version = {_revision(3)}, value = {{4}}, expires = {_expiry(5, "expires")}, agent = {{6}},

@@ -135,7 +135,7 @@ class SqliteStore(Store, ForkAware):
         commit = self._writing.commit_at_once if at_once else self._writing.commit
         try:
             return commit(apply, (board, batch, self._writing.known))
-        except apsw.ConstraintError:  # a row has changed, or a task's id exists already
+        except apsw.ConstraintError:  # a row has changed, or a new one exists already
             return Applied("stale", self.read(board, "", ())[0])
 
     def run(self, board: int, statements: Sequence[Statement]) -> list[Rows]:
