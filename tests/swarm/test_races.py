@@ -36,6 +36,8 @@ async def test_a_wide_lane_takes_a_task_posted_while_a_claim_is_in_flight(aboard
     monkeypatch.setattr("swarmboard.swarm.runner._LONGEST_NAP", 2 * PATIENCE)
     run = asyncio.create_task(swarm.run_async(aboard))
     try:
+        await await_until(lambda: len(started) >= 200)
+        await aboard.post("other")  # wakes the lane for a claim that finds nothing
         await asyncio.wait_for(last_started.wait(), PATIENCE)
     finally:
         swarm.stop(0)
