@@ -33,10 +33,14 @@ def on_loop(monkeypatch):
 
 
 @pytest.fixture
-async def board(sqlite_url, on_loop):
+async def board(sqlite_url, on_loop, monkeypatch):
+    monkeypatch.setattr("swarmboard.engine.writer._IDLE_SECONDS", 0.01)
     async with await swarmboard.connect_async(sqlite_url) as board:
         await board.put("first", 1, version=0)
         assert on_loop.pop() is False, "Nothing is known of the disk yet"
+        # Until the thread has left, it may take what the test queues.
+        if thread := board._backend._writer._thread:
+            thread.join(PATIENCE)
         yield board
 
 
