@@ -3,9 +3,12 @@
 import asyncio
 
 import swarmboard
+from tests.support.waiting import PATIENCE
 
 
-async def test_callers_who_come_a_few_turns_late_share_the_commit_again(sqlite_url):
+async def test_callers_who_come_a_few_turns_late_share_the_commit_again(sqlite_url, monkeypatch):
+    monkeypatch.setattr("swarmboard.engine.writer._IDLE_SECONDS", 0.01)
+
     async def append(turns):
         for _ in range(turns):
             await asyncio.sleep(0)
@@ -14,6 +17,9 @@ async def test_callers_who_come_a_few_turns_late_share_the_commit_again(sqlite_u
     async with await swarmboard.connect_async(sqlite_url) as board:
         await asyncio.gather(*map(append, (0, 0, 0, 0)))
         writer, sizes = board._backend._writer, []
+        # Until the thread has left, it may take what the test queues.
+        if thread := writer._thread:
+            thread.join(PATIENCE)
         dispatch = writer._dispatch
         writer._dispatch = lambda *given: sizes.append(len(writer._queue)) or dispatch(*given)
         assert await asyncio.gather(*map(append, (0, 1, 2, 3))) == [5, 6, 7, 8]
