@@ -125,7 +125,7 @@ def test_the_log_is_paged_through_to_its_end(local):
 
 def test_a_board_is_exported_imported_forked_compacted_and_purged(shell, tmp_path):
     shell("put", "secret", '"old"', "--version", 0)
-    shell("put", "secret", '"new"', "--version", 1)
+    shell("put", "secret", '"new value"', "--version", 1)
     shell("export", tmp_path / "backup.jsonl")
     shell("import", tmp_path / "backup.jsonl", "--board", "copy")
     shell("import", "-", "--board", "piped", stdin=shell("export"))
@@ -136,7 +136,7 @@ def test_a_board_is_exported_imported_forked_compacted_and_purged(shell, tmp_pat
     shell("get", "secret", "--at", 1, code=7)
     assert "--yes" in shell("purge", "secret", code=2)
     shell("purge", "secret", "--yes")
-    assert "new" not in shell("export")
+    assert "new value" not in shell("export")
     assert shell.json("retention", "--revisions", 100) == {"age": None, "revisions": 100}
     shell("drop", "--yes", "--board", "copy")
     assert [board["name"] for board in shell.json("boards")] == ["default", "earlier", "piped"]
