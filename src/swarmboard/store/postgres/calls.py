@@ -9,7 +9,7 @@ from typing import Any
 from swarmboard.model.batch import NEVER, Batch, Topic
 from swarmboard.model.rows import Space
 from swarmboard.store.postgres.forms import Arrays, Scalars
-from swarmboard.store.postgres.parameters import Parameter, scalars, table
+from swarmboard.store.postgres.parameters import Parameter, parameter, table
 from swarmboard.store.postgres.routines import GENERAL, MORE_NUMBERS, NUMBERS, PARTS, SHORTCUTS
 
 Call = tuple[str, list[Parameter]]
@@ -43,7 +43,7 @@ def shortcut(sender: Sender, batch: Batch) -> Call | None:
         return None
     params = _numbers(sender, batch)
     for part, rows in parts.items():
-        params += scalars(rows[0]) if is_one else [_array(part, rows)]
+        params += map(parameter, rows[0]) if is_one else [_array(part, rows)]
     return _statement(name, len(params)), params
 
 

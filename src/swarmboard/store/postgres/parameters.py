@@ -23,10 +23,6 @@ def parameter(value: Any) -> bytes | None:
     return array(value) if type(value) is list else str(value).encode()
 
 
-def scalars(row: Sequence[Any]) -> list[bytes | None]:
-    return [None if value is None else str(value).encode() for value in row]
-
-
 def array(values: Sequence[Any]) -> bytes:
     return _literals(_dump_lines([values])) or f"{{{','.join(map(_element, values))}}}".encode()
 
