@@ -2,9 +2,9 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from swarmboard.engine.reader import Reader
@@ -16,6 +16,7 @@ from swarmboard.rules import holds
 from swarmboard.rules.command import SYSTEM, Command, Landed, Then
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.expiry import Sweep, Tick
+from swarmboard.rules.plain_puts import plain_puts
 from swarmboard.rules.transactions import Verify
 from swarmboard.store.base import Store, busy
 
@@ -29,6 +30,7 @@ _QUICK_SECONDS, _QUICK_SECONDS_EACH = 0.001, 0.00005
 # A checkpoint makes one commit slow, so it takes this many in a row to mark a slow disk.
 _SLOW_IN_A_ROW = 2
 _limit_of = attrgetter("limit")
+_space_and_key = itemgetter(0, 1)
 _jitter = random.SystemRandom()
 
 
@@ -49,7 +51,7 @@ class Committer:
         losses = 0
         while True:
             try:
-                draft, decided, applied = (
+                guarded, decided, applied = (
                     self._store.exclusively(partial(self._attempt, commands, suspects, horizon))
                     if losses
                     else self._attempt(commands, suspects, horizon)
@@ -70,7 +72,7 @@ class Committer:
                     f"Other writers kept changing the same rows for {self._timeout:g} s. "
                     "Nothing was written."
                 )
-            suspects = list(draft.guarded)
+            suspects = list(guarded)
             losses += 1
             if losses > 2:
                 time.sleep(_jitter.uniform(0, min(_LONGEST_PAUSE, 0.0005 * losses)))
@@ -97,18 +99,24 @@ class Committer:
         suspects: list[tuple[str, str]] | None,
         horizon: int,
         at_once: bool = False,
-    ) -> tuple[Draft, list[Any], Applied]:
-        self._source.allowance = _QUICK_LOADS if at_once else NEVER
-        draft = Draft(self._source, suspects is None)
-        if suspects:
-            draft.preload(suspects)
-        decisions = _decide(draft, commands)
-        batch = draft.seal(horizon)
-        if at_once and (
-            draft.size > _QUICK_BYTES
-            or (batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS)
-        ):
-            raise busy()
+    ) -> tuple[Iterable[tuple[str, str]], list[Any], Applied]:
+        """Gives the rows that the batch rested on, each command's decision, and how it ended."""
+        guarded: Iterable[tuple[str, str]]
+        if suspects is None and (plain := plain_puts(commands, self._source, horizon)):
+            batch, decisions = plain
+            draft, guarded = None, map(_space_and_key, batch.replaced)
+        else:
+            self._source.allowance = _QUICK_LOADS if at_once else NEVER
+            draft = Draft(self._source, suspects is None)
+            if suspects:
+                draft.preload(suspects)
+            decisions = _decide(draft, commands)
+            batch, guarded = draft.seal(horizon), draft.guarded
+            if at_once and (
+                draft.size > _QUICK_BYTES
+                or (batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS)
+            ):
+                raise busy()
         started = time.monotonic()
         applied = self._store.apply(self._board, batch, at_once)
         if time.monotonic() - started > _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions:
@@ -116,7 +124,7 @@ class Committer:
         elif self._slow_commits and _waited_for_disk(batch, applied):
             self._slow_commits = 0
         self._source.learn(draft, applied)
-        return draft, decisions, applied
+        return guarded, decisions, applied
 
     def _answer(
         self, commands: Sequence[Command[Any]], decisions: list[Any], applied: Applied

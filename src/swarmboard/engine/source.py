@@ -35,11 +35,13 @@ class Source:
         #: How many more rows it may load before it raises `Unavailable`.
         self.allowance = NEVER
 
-    def learn(self, draft: Draft, applied: Applied) -> None:
+    def learn(self, draft: Draft | None, applied: Applied) -> None:
         head = self._reader.head = applied.head
         known = self.known_empty
         if known.setup not in (head.setup, ANY_STAMP) or known.holds not in (head.holds, ANY_STAMP):
             self._note_empty()
+        if draft is None:
+            return
         if applied.state == "done":
             if Space.STREAM in draft.written:
                 self._hold_streams(draft.written[Space.STREAM], applied)

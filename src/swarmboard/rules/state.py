@@ -25,7 +25,7 @@ from swarmboard.rules.command import Command, Landed
 from swarmboard.rules.draft import Draft
 
 #: All that can refuse the write of an entry, or be fired by it. Most boards have none of these.
-_CONSULTED = frozenset((Space.LOCK, Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION))
+CONSULTED = frozenset((Space.LOCK, Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION))
 
 
 def check_version(draft: Draft, key: str, expected: int) -> None:
@@ -46,7 +46,7 @@ def current_value(draft: Draft, key: str) -> str | None:
 
 def write_entry(draft: Draft, key: str, value: str | None, expires: int | None = None) -> None:
     """Put or delete an entry whose version has been checked, if locks and schemas allow."""
-    if draft.lacks(_CONSULTED):
+    if draft.lacks(CONSULTED):
         _store(draft, key, value, expires)
         return
     holds.check_unlocked(draft, key)
