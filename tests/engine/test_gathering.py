@@ -3,7 +3,7 @@
 import asyncio
 
 import swarmboard
-from tests.support.waiting import PATIENCE
+from tests.support.threads import let_the_writer_leave
 
 
 async def test_callers_who_come_a_few_turns_late_share_the_commit_again(sqlite_url, monkeypatch):
@@ -17,9 +17,7 @@ async def test_callers_who_come_a_few_turns_late_share_the_commit_again(sqlite_u
     async with await swarmboard.connect_async(sqlite_url) as board:
         await asyncio.gather(*map(append, (0, 0, 0, 0)))
         writer, sizes = board._backend._writer, []
-        # Until the thread has left, it may take what the test queues.
-        if thread := writer._thread:
-            thread.join(PATIENCE)
+        let_the_writer_leave(board)
         dispatch = writer._dispatch
         writer._dispatch = lambda *given: sizes.append(len(writer._queue)) or dispatch(*given)
         assert await asyncio.gather(*map(append, (0, 1, 2, 3))) == [5, 6, 7, 8]

@@ -13,7 +13,7 @@ from swarmboard.engine import committer
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.store.test_sqlite_files import freeze_in_a_commit
 from tests.support.processes import Child
-from tests.support.threads import in_thread
+from tests.support.threads import in_thread, let_the_writer_leave
 from tests.support.waiting import PATIENCE, await_until, wait_until
 
 
@@ -38,9 +38,7 @@ async def board(sqlite_url, on_loop, monkeypatch):
     async with await swarmboard.connect_async(sqlite_url) as board:
         await board.put("first", 1, version=0)
         assert on_loop.pop() is False, "Nothing is known of the disk yet"
-        # Until the thread has left, it may take what the test queues.
-        if thread := board._backend._writer._thread:
-            thread.join(PATIENCE)
+        let_the_writer_leave(board)
         yield board
 
 

@@ -33,6 +33,12 @@ def race_threads(count, function):
     return [future.result(PATIENCE) for future in futures]
 
 
+def let_the_writer_leave(board):
+    """Until its idle thread has left, it may take what a test queues."""
+    if thread := board._backend._writer._thread:
+        thread.join(PATIENCE)
+
+
 @contextmanager
 def running(swarm, board, **options):
     """Serve a swarm in a thread for the block. Gives the Future of what `run` returns."""

@@ -87,7 +87,7 @@ END IF;
         AND t.version = n.expected AND t.value IS NOT NULL;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_replaced, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+            EXIT writing WHEN v_count = 0; ROLLBACK; reply := ''; RETURN;
         END IF; END IF;IF p_updated IS NOT NULL THEN 
     UPDATE swarmboard.task_rows t SET
         kind = n.kind, status = n.status, version = CASE WHEN n.version > 9007199254740992 THEN n.version - 9007199254740992 + v_base ELSE n.version END,
@@ -100,7 +100,7 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows r WHERE r.board = p_board AND r.id = n.id) AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_updated, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+             ROLLBACK; reply := ''; RETURN;
         END IF; END IF;IF p_records IS NOT NULL THEN 
     INSERT INTO swarmboard.records (board, space, key, version, value, expires, agent, time)
     SELECT p_board, space, key, CASE WHEN version > 9007199254740992 THEN version - 9007199254740992 + v_base ELSE version END, value, expires - 9007199254740992 + v_now, agent, v_now
@@ -512,7 +512,7 @@ END IF;
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows r WHERE r.board = p_board AND r.id = n.id) AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_updated, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+             ROLLBACK; reply := ''; RETURN;
         END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -820,7 +820,7 @@ v_rows := set_config('synchronous_commit', 'off', true)
     WHERE t.ctid = (SELECT ctid FROM swarmboard.task_rows r WHERE r.board = p_board AND r.id = n.id) AND t.version = n.expected;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_updated, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+             ROLLBACK; reply := ''; RETURN;
         END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -1089,7 +1089,7 @@ v_rows := set_config('synchronous_commit', 'off', true)
         AND t.version = n.expected AND t.value IS NOT NULL;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_puts, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+            EXIT writing WHEN v_count = 0; ROLLBACK; reply := ''; RETURN;
         END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -1220,7 +1220,7 @@ v_rows := set_config('synchronous_commit', 'off', true)
         AND t.version = n.expected AND t.value IS NOT NULL;
     GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_replaced, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+            EXIT writing WHEN v_count = 0; ROLLBACK; reply := ''; RETURN;
         END IF;
     INSERT INTO swarmboard.log
         (board, revision, seq, type, key, task, agent, value, reason, reads, time, follows)
@@ -1479,57 +1479,57 @@ CREATE VIEW swarmboard.tasks AS
     to_timestamp((((t.updated)::numeric / '1000000'::numeric))::double precision) AS updated
    FROM (swarmboard.task_rows t
      JOIN swarmboard.boards b ON ((b.id = t.board)));
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1799072739259820, 1799072740244670, 24, 6, 0, 4371017890561652, 3593721957820798, 5, 18, 0);
-INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1799072739272788, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (1, 'default', 22, 0, 1799078227077462, 1799078228063505, 24, 6, 0, 1230623140512358, 405747474134079, 5, 18, 0);
+INSERT INTO swarmboard.boards OVERRIDING SYSTEM VALUE VALUES (2, 'second', 1, 0, 1799078227084908, 9007199254740991, 1, 0, 0, 0, 0, 0, 0, 0);
 INSERT INTO swarmboard.format VALUES (1);
-INSERT INTO swarmboard.log VALUES (1, 0, 1, 1799072739239462, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 2, 1799072739241215, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
-INSERT INTO swarmboard.log VALUES (1, 0, 3, 1799072739242626, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.log VALUES (1, 0, 4, 1799072739243322, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 5, 1799072739244072, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 6, 1799072739244670, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
-INSERT INTO swarmboard.log VALUES (1, 0, 7, 1799072739246020, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
-INSERT INTO swarmboard.log VALUES (1, 1, 7, 1799072739246020, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
-INSERT INTO swarmboard.log VALUES (1, 2, 7, 1799072739246020, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
-INSERT INTO swarmboard.log VALUES (1, 0, 8, 1799072739247004, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
-INSERT INTO swarmboard.log VALUES (1, 0, 9, 1799072739247342, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 10, 1799072739249172, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 11, 1799072739249615, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 12, 1799072739250909, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 13, 1799072739253450, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
-INSERT INTO swarmboard.log VALUES (1, 0, 14, 1799072739254383, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 15, 1799072739254946, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 16, 1799072739255990, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 17, 1799072739256926, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 18, 1799072739257645, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
-INSERT INTO swarmboard.log VALUES (1, 0, 19, 1799072739258078, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
-INSERT INTO swarmboard.log VALUES (1, 0, 20, 1799072739258450, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO swarmboard.log VALUES (1, 0, 21, 1799072739258986, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
-INSERT INTO swarmboard.log VALUES (1, 0, 22, 1799072739259820, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"6643f438c7531108434bc21","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
-INSERT INTO swarmboard.log VALUES (2, 0, 1, 1799072739272788, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
-INSERT INTO swarmboard.receipts VALUES (1, 2353082099519809872, 24, 'done', 21, 1799072739259820, NULL);
-INSERT INTO swarmboard.receipts VALUES (2, 2158010393453778360, 1, 'done', 0, 1799072739272788, NULL);
-INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1799072739239462, 'schema', 'plan', 'author', '{"type":"object"}');
-INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1799072739242626, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
-INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1799072739244072, 'entry', 'gone', 'author', NULL);
-INSERT INTO swarmboard.records VALUES (1, 6, 1799072740244670, 1799072739244670, 'entry', 'brief', 'author', '1');
-INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1799072739247004, 'stream', 'chat', 'author', '2');
-INSERT INTO swarmboard.records VALUES (1, -1739936637647376, NULL, 1799072739248384, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
-INSERT INTO swarmboard.records VALUES (1, 10, 4637312739249172, 1799072739249172, 'lock', 'code', 'author', 'null');
-INSERT INTO swarmboard.records VALUES (1, -3104997053190174, NULL, 1799072739254383, 'serial', '5:=line/1', 'author', '"running"');
-INSERT INTO swarmboard.records VALUES (1, -390921116408036, NULL, 1799072739254946, 'serial', '5:=line/2', 'author', '"queued"');
-INSERT INTO swarmboard.records VALUES (1, -390921116408036, NULL, 1799072739254946, 'serial', '5:=line', 'author', '[1,2]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072739255990, 'needs', 'dependent', 'author', '["running"]');
-INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799072739255990, 'dependent', '7:running/dependent', 'author', '"dependent"');
-INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1799072739257645, 'entry', 'token', 'author', '"17:running"');
-INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1799072739258986, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
-INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1799072739259820, 'question', '6643f438c7531108434bc21', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
-INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1799072739272788, 'entry', 'plan', 'author', '"of another board"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1799072739249615, 1799072739253450, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1799072739254946, 1799072739254946, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1799072739255990, 1799072739255990, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637312739256926, 1799072739254383, 1799072739256926, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
-INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1799072739258078, 1799072739259820, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"6643f438c7531108434bc21"}', '{}', NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 1, 1799078227058572, 'schema.set', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"type":"object"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 2, 1799078227060157, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"draft":true}');
+INSERT INTO swarmboard.log VALUES (1, 0, 3, 1799078227061501, 'put', 'plan', NULL, 'author', 'final', NULL, NULL, NULL, NULL, '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.log VALUES (1, 0, 4, 1799078227062124, 'put', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 5, 1799078227062806, 'delete', 'gone', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 6, 1799078227063505, 'put', 'brief', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '1');
+INSERT INTO swarmboard.log VALUES (1, 0, 7, 1799078227064658, 'append', 'chat//000000000001', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"one"');
+INSERT INTO swarmboard.log VALUES (1, 1, 7, 1799078227064658, 'append', 'chat//000000000002', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"two"');
+INSERT INTO swarmboard.log VALUES (1, 2, 7, 1799078227064658, 'append', 'chat//000000000003', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"dropped"');
+INSERT INTO swarmboard.log VALUES (1, 0, 8, 1799078227065713, 'truncate', 'chat', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '2');
+INSERT INTO swarmboard.log VALUES (1, 0, 9, 1799078227066027, 'subscription.added', 'inbox', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"on-inbox:inbox","kind":"on-inbox"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 10, 1799078227067813, 'lock.acquired', 'code', NULL, 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 11, 1799078227068304, 'task.posted', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{"n":1}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 12, 1799078227069523, 'task.claimed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 13, 1799078227071757, 'task.completed', NULL, 'done', 'author', NULL, NULL, NULL, NULL, NULL, '{"result":"result"}');
+INSERT INTO swarmboard.log VALUES (1, 0, 14, 1799078227072664, 'task.posted', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 15, 1799078227073204, 'task.posted', NULL, 'queued', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"write","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 16, 1799078227073953, 'task.posted', NULL, 'dependent', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"review","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 17, 1799078227074761, 'task.claimed', NULL, 'running', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 18, 1799078227075592, 'put', 'token', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"17:running"');
+INSERT INTO swarmboard.log VALUES (1, 0, 19, 1799078227076052, 'task.posted', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"kind":"deploy","context":{}}');
+INSERT INTO swarmboard.log VALUES (1, 0, 20, 1799078227076408, 'task.claimed', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO swarmboard.log VALUES (1, 0, 21, 1799078227076810, 'once', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"name":"estimate","result":42}');
+INSERT INTO swarmboard.log VALUES (1, 0, 22, 1799078227077462, 'task.asked', NULL, 'asking', 'author', NULL, NULL, NULL, NULL, NULL, '{"id":"664408aa5e8ec87b05dc5fe","question":"Go ahead?","details":null,"schema":{"type":"boolean"}}');
+INSERT INTO swarmboard.log VALUES (2, 0, 1, 1799078227084908, 'put', 'plan', NULL, 'author', NULL, NULL, NULL, NULL, NULL, '"of another board"');
+INSERT INTO swarmboard.receipts VALUES (1, 5660064022613711465, 24, 'done', 21, 1799078227077462, NULL);
+INSERT INTO swarmboard.receipts VALUES (2, 7789414503563025460, 1, 'done', 0, 1799078227084908, NULL);
+INSERT INTO swarmboard.records VALUES (1, 1, NULL, 1799078227058572, 'schema', 'plan', 'author', '{"type":"object"}');
+INSERT INTO swarmboard.records VALUES (1, 3, NULL, 1799078227061501, 'entry', 'plan', 'author', '{"z":"é\u0000''","a":1180591620717411303424}');
+INSERT INTO swarmboard.records VALUES (1, 5, NULL, 1799078227062806, 'entry', 'gone', 'author', NULL);
+INSERT INTO swarmboard.records VALUES (1, 6, 1799078228063505, 1799078227063505, 'entry', 'brief', 'author', '1');
+INSERT INTO swarmboard.records VALUES (1, 8, NULL, 1799078227065713, 'stream', 'chat', 'author', '2');
+INSERT INTO swarmboard.records VALUES (1, -1392132075515015, NULL, 1799078227066961, 'subscription', 'inbox', 'author', '{"on-inbox:inbox":{"kind":"on-inbox"}}');
+INSERT INTO swarmboard.records VALUES (1, 10, 4637318227067813, 1799078227067813, 'lock', 'code', 'author', 'null');
+INSERT INTO swarmboard.records VALUES (1, -4042625676685224, NULL, 1799078227072664, 'serial', '5:=line/1', 'author', '"running"');
+INSERT INTO swarmboard.records VALUES (1, -3839036303384831, NULL, 1799078227073204, 'serial', '5:=line/2', 'author', '"queued"');
+INSERT INTO swarmboard.records VALUES (1, -3839036303384831, NULL, 1799078227073204, 'serial', '5:=line', 'author', '[1,2]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799078227073953, 'needs', 'dependent', 'author', '["running"]');
+INSERT INTO swarmboard.records VALUES (1, 16, NULL, 1799078227073953, 'dependent', '7:running/dependent', 'author', '"dependent"');
+INSERT INTO swarmboard.records VALUES (1, 18, NULL, 1799078227075592, 'entry', 'token', 'author', '"17:running"');
+INSERT INTO swarmboard.records VALUES (1, 21, NULL, 1799078227076810, 'memo', '6:asking/once/estimate', 'author', '{"value":42,"reads":{"snapshot":20},"claim":20}');
+INSERT INTO swarmboard.records VALUES (1, 22, NULL, 1799078227077462, 'question', '664408aa5e8ec87b05dc5fe', 'author', '{"question":"Go ahead?","details":null,"schema":{"type":"boolean"},"task":"asking","key":"6:asking/ask/0","memo":{"reads":{"snapshot":20},"basis":"7a2241d85c09e6915f935fcf1fdf9f09","claim":20}}');
+INSERT INTO swarmboard.records VALUES (2, 1, NULL, 1799078227084908, 'entry', 'plan', 'author', '"of another board"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 1, 13, 12, NULL, 1799078227068304, 1799078227071757, NULL, NULL, 'done', 'write', 'COMPLETED', 'author', NULL, '{}', '{"n":1}', '"result"');
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 3, 15, NULL, NULL, 1799078227073204, 1799078227073204, NULL, NULL, 'queued', 'write', 'WAITING', NULL, NULL, '{"serial":"=line","place":2,"queued":true}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 4, 16, NULL, NULL, 1799078227073953, 1799078227073953, NULL, NULL, 'dependent', 'review', 'WAITING', NULL, NULL, '{"has_dependencies":true,"unmet":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 1, 0, 2, 17, 17, 4637318227074761, 1799078227072664, 1799078227074761, NULL, NULL, 'running', 'write', 'RUNNING', 'author', NULL, '{"has_dependents":true,"serial":"=line","place":1}', '{}', NULL);
+INSERT INTO swarmboard.task_rows VALUES (1, 0, 0, 0, 5, 22, 20, NULL, 1799078227076052, 1799078227077462, NULL, NULL, 'asking', 'deploy', 'WAITING', NULL, NULL, '{"has_memos":true,"question":"664408aa5e8ec87b05dc5fe"}', '{}', NULL);
 SELECT pg_catalog.setval('swarmboard.boards_id_seq', 2, true);
 ALTER TABLE ONLY swarmboard.boards
     ADD CONSTRAINT boards_name_key UNIQUE (name);

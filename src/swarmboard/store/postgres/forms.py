@@ -89,10 +89,12 @@ class Arrays(Form):
         return f"t.ctid = (SELECT ctid FROM swarmboard.{table} r WHERE {by_key.format('r')})"
 
     def all_or_none(self, part: str) -> str:
+        # `replaced` is written first, so if none of it is, there is nothing to undo.
+        at_once = "EXIT writing WHEN v_count = 0;" if part == "replaced" else ""
         # An empty reply says stale.
         return f"""GET DIAGNOSTICS v_count = ROW_COUNT;
         IF v_count < array_length(p_{self._holder(part)}, 1) THEN
-            ROLLBACK; reply := ''; RETURN;
+            {at_once} ROLLBACK; reply := ''; RETURN;
         END IF;"""
 
     def _table(self, part: str) -> str:

@@ -79,11 +79,12 @@ def _first_of_kinds(limit: str) -> str:
 # Contexts and details are JSON already, so they go into the reply as they are.
 _AS_JSON = """format('[%s,%s,%s,%s,%s,%s,%s,%s,%s,%s,%s]', to_json(id), to_json(kind), priority,
     position, version, attempts, gate, coalesce(to_json(root), 'null'), created, context, detail)"""
-_RECORD = "FROM swarmboard.records r WHERE r.board = p_board AND r.space = n.space"
 _REPLACING = """ON CONFLICT (board, space, key) DO UPDATE
     SET version = excluded.version, value = excluded.value, agent = excluded.agent, time = v_now"""
 
-_RECORD_KEY = "{0}.board = p_board AND {0}.space = n.space AND {0}.key = n.key"
+_RECORD_SPACE = "{0}.board = p_board AND {0}.space = n.space"
+_RECORD_KEY = _RECORD_SPACE + " AND {0}.key = n.key"
+_RECORD = f"FROM swarmboard.records r WHERE {_RECORD_SPACE.format('r')}"
 _TASK_KEY = "{0}.board = p_board AND {0}.id = n.id"
 
 

@@ -208,23 +208,19 @@ class SqliteStore(Store, ForkAware):
             for slot in self._slots():
                 slot.close()
             self._writing.let_go()
-            if self._writing.identity is not None:
-                self._writing.identity.let_go()
 
     # A connection carried across a fork loses commits, so none is open while it happens.
 
     def before_fork(self) -> None:
         with ExitStack() as held:
             held.enter_context(self._writing.lock)
-            self._writing.let_go()
             for slot in self._slots():
                 held.enter_context(slot.lock)
                 if not self._in_memory:
                     slot.disconnect()
             for snapshot in self._snapshots:
                 snapshot.close()
-            if self._writing.identity is not None:
-                self._writing.identity.let_go()
+            self._writing.let_go()
             self._held_for_fork = held.pop_all()
 
     def after_fork_in_parent(self) -> None:

@@ -95,11 +95,11 @@ class Writing:
                 raise
 
     def let_go(self) -> None:
-        """Close the lock's files, and forget the version, which each connection counts anew."""
-        self._left_at = None
-        lock, self._file_lock = self._file_lock, None
-        if lock is not None:
-            lock.close()
+        """Close what is open beside the connections, once those are closed."""
+        self._close_file_lock()
+        self._left_at = None  # each connection counts versions anew
+        if self.identity is not None:
+            self.identity.let_go()
 
     def _transact(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         slot = self._slots.pick()
@@ -167,7 +167,7 @@ class Writing:
             if timeout:
                 raise apsw.BusyError
         except BaseException as error:
-            self.let_go()
+            self._close_file_lock()
             if isinstance(error, OSError | apsw.BusyError):
                 raise explained(error, self._path, timeout) from None
             raise
@@ -176,3 +176,8 @@ class Writing:
     def _unlock_file(self) -> None:
         if self._file_lock is not None:
             self._file_lock.release()
+
+    def _close_file_lock(self) -> None:
+        lock, self._file_lock = self._file_lock, None
+        if lock is not None:
+            lock.close()
