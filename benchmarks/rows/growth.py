@@ -28,7 +28,7 @@ _random = random.Random(0)
 
 
 def add_rare(board: swarmboard.Board) -> None:
-    """What is rare on the board: a path, an agent and a task with one page of events each."""
+    """What is rare on the board: a path, an agent, a task and a type with a page of events each."""
     board.set_schema("typed", SCHEMA)
     for number in range(PAGE):
         board.as_agent("rare").put(f"rare/{number}", payload(number), version=0)
@@ -258,6 +258,7 @@ _page("log-key", "one key's events", "log", length=1, path="rare/1")
 _page("log-agent", "a rare agent's events", "log", agent="rare")
 _page("log-busy-agent", "a busy agent's events", "log", agent="bench")
 _page("log-task", "one task's events", "log", task="rare")
+_page("log-type", "a rare type of event", "log", type="note")
 _page("tasks", "all tasks", "tasks")
 _page("tasks-status", "completed tasks", "tasks", status="COMPLETED")
 _page("tasks-running", "running tasks", "tasks", length=0, status="RUNNING")

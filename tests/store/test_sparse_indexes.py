@@ -32,7 +32,11 @@ def write_history(board, chance):
         for _ in range(chance.randrange(1, 14)):
             agent.post_many("job", range(chance.choice((1, 1, 3, 12))))
             if chance.random() < 0.3:
-                agent.claim("job").complete()
+                with agent.claim("job") as step:
+                    for number in range(chance.choice((0, 1, 3))):
+                        step.note(number)
+            if chance.random() < 0.1:
+                agent.lock("path").release()
 
 
 def check_pages(board, chance, **wanted):
@@ -49,7 +53,7 @@ def check_pages(board, chance, **wanted):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_the_log_of_an_agent_or_a_task_is_the_whole_log_filtered(board, seed):
+def test_the_log_of_an_agent_a_task_or_a_type_is_the_whole_log_filtered(board, seed):
     chance = random.Random(seed)
     write_history(board, chance)
     tasks = [task.id for task in board.tasks()]
@@ -59,6 +63,8 @@ def test_the_log_of_an_agent_or_a_task_is_the_whole_log_filtered(board, seed):
             check_pages(board, chance, agent=agent)
         for task in (tasks[0], *chance.sample(tasks, 3)):
             check_pages(board, chance, task=task)
+        for kind in ("note", "lock.acquired", "lock.released", "task.claimed", "lock"):
+            check_pages(board, chance, type=kind)
 
 
 def put_in_batches(board, chance, rounds):

@@ -14,7 +14,7 @@ from swarmboard.server.scopes import HIDDEN, redacted_context
 from swarmboard.store.tables import BY_TASK
 
 _PAGE_EVENTS = 500
-_HANDOFF = f"task = given_key AND {BY_TASK} AND type = 'task.handed_off'"
+_HANDOFF = f"task = given_key AND {BY_TASK} AND type || '' = 'task.handed_off'"
 # What a step chose to log may quote anything that it read.
 _OF_THE_STEP = ("note", "once", "effect")
 

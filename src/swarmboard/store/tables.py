@@ -28,6 +28,11 @@ POSTING = """(revision, seq) = (
     SELECT posted, posted_seq FROM swarmboard.task_rows WHERE board = $1 AND {}
 )"""
 
+#: The types of event that most commits have. The index on types leaves them out. A query
+#: that is meant for another index hides any other type from the planner, as `type || ''`.
+ROUTINE_TYPES = ("put", "append", "task.posted", "task.claimed", "task.completed", "once")
+BY_TYPE = " AND ".join(f"type <> '{routine}'" for routine in ROUTINE_TYPES)
+
 #: What the index on keys holds. On SQLite, the puts of a large batch wait in a small index of their
 #: own, as the large one would take a page for each key. To find puts by key, read `keyed_log`,
 #: and select all that the query orders by.
@@ -48,6 +53,7 @@ CREATE INDEX {{index}}tasks_by_root ON swarmboard.task_rows (board, root, positi
     WHERE root IS NOT NULL;
 CREATE INDEX {{index}}log_by_task ON swarmboard.log (board, task, revision) WHERE {BY_TASK};
 CREATE INDEX {{index}}log_by_agent ON swarmboard.log (board, agent, revision) WHERE {LEADS};
+CREATE INDEX {{index}}log_by_type ON swarmboard.log (board, type, revision, seq) WHERE {BY_TYPE};
 """
 
 

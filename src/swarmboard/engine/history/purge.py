@@ -32,7 +32,8 @@ ORDER BY key, revision LIMIT $6
 """
 _DELETES = f"""
 SELECT key, revision FROM swarmboard.log
-WHERE board = $1 AND key < $2 AND (key, revision) > ($3, $4) AND type = 'delete' AND {FILED}
+WHERE board = $1 AND key < $2 AND (key, revision) > ($3, $4) AND type || '' = 'delete'
+    AND {FILED}
 ORDER BY key, revision LIMIT $5
 """
 _REPLACED = f"""AND (

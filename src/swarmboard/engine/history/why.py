@@ -41,7 +41,7 @@ WHERE board = $1 AND revision = $2 ORDER BY revision, seq LIMIT 1
 _OF_TASK = f"""
 SELECT revision, type, {{value}} FROM swarmboard.log
 WHERE board = $1 AND task >= $2 AND (task, revision) < ($2, $3) AND (task, revision) > ($2, $4)
-    AND {BY_TASK} AND type = ANY($5)
+    AND {BY_TASK} AND type || '' = ANY($5)
 ORDER BY task DESC, revision DESC LIMIT $6
 """
 _POSTING = f"""

@@ -22,7 +22,7 @@ from swarmboard.model.errors import Invalid
 from swarmboard.model.results import Event, as_datetime
 from swarmboard.model.values import decode
 from swarmboard.store.bulk import Given
-from swarmboard.store.tables import BLOCK, BY_TASK, LEADS, POSTING
+from swarmboard.store.tables import BLOCK, BY_TASK, BY_TYPE, LEADS, POSTING, ROUTINE_TYPES
 
 EVENT_COLUMNS = "revision, seq, type, key, task, agent, time, value, reason"
 #: A revision, and an event's number within it.
@@ -40,6 +40,7 @@ _BY_KEY = "FROM swarmboard.keyed_log WHERE board = $1"
 _BETWEEN = "(revision, seq) > ($2, $3) AND (revision, seq) < ($4, $5)"
 # `+ 0` and `|| ''` hide a column from the planner, so that it has one index to choose.
 _ALSO_BETWEEN = _BETWEEN.replace("revision", "revision + 0")
+_OF_TYPE = "(type, revision, seq) > ({0}, $2, $3) AND (type, revision, seq) < ({0}, $4, $5)"
 # Given `agent = $2`, a planner may walk the whole log in order. A range leaves it one way.
 _REVISIONS_OF_AGENT = f"""
 SELECT revision {_OF_BOARD} AND {LEADS}
@@ -146,7 +147,7 @@ class _Search:
         # `$2` to `$5` are the places and `$6` is the limit. The filters' values follow.
         self._params: list[Any] = []
         self._filters = self._filter("agent || '' = {}", log.agent)
-        self._filters += self._filter("type = {}", log.type)
+        self._filters += self._filter("type || '' = {}", log.type)
 
     def rows(self) -> Iterator[Row]:
         log = self._log
@@ -160,6 +161,8 @@ class _Search:
                 return self._by_path(log.path)
             if log.agent is not None:
                 return self._by_agent(log.agent)
+            if log.type is not None and log.type not in ROUTINE_TYPES:
+                return self._by_type(log.type)
         return self._walk(self._low, self._high)
 
     def _by_task(self, task: str) -> Iterator[Row]:
@@ -169,6 +172,10 @@ class _Search:
         first = self._pages(f"{posting} AND {_ALSO_BETWEEN}", self._in_order, *span)
         later = self._pages(f"{BY_TASK} AND {_ALSO_BETWEEN}{own}", by_task, *span)
         return chain(later, first) if self._log.reverse else chain(first, later)
+
+    def _by_type(self, kind: str) -> Iterator[Row]:
+        where, by_type = BY_TYPE + self._filter(_OF_TYPE, kind), f"type {self._order}"
+        return self._pages(where, f"{by_type}, {self._in_order}", self._low, self._high)
 
     def _by_agent(self, agent: str) -> Iterator[Row]:
         """A commit has one agent, so only its first event can be in the index."""

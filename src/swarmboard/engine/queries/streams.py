@@ -24,7 +24,8 @@ ORDER BY key
 """
 _LAST_TRUNCATE = f"""
 SELECT revision, seq, value FROM swarmboard.log
-WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type = 'truncate' AND {FILED}
+WHERE board = $1 AND key >= $2 AND (key, revision) <= ($2, $3) AND type || '' = 'truncate'
+    AND {FILED}
 ORDER BY key DESC, revision DESC, seq DESC LIMIT 1
 """
 _LAST_ITEM = f"""
