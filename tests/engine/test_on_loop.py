@@ -10,6 +10,8 @@ import pytest
 
 import swarmboard
 from swarmboard.engine import committer
+from swarmboard.model.values import NULL
+from swarmboard.rules.state import Put
 from swarmboard.store.sqlite import store as sqlite_store
 from tests.store.test_sqlite_files import freeze_in_a_commit
 from tests.support.processes import Child
@@ -88,6 +90,17 @@ async def test_large_work_is_left_to_the_thread(board, on_loop):
     await board.cancel(root.id)  # loads a range: its dependents
     assert on_loop == [False, False]
     assert len(await board.tasks(status="FAILED")) == 3
+
+
+async def test_thousands_of_tiny_puts_are_left_to_the_thread(board, on_loop):
+    keys = [str(number) for number in range(2000)]
+    async with board.transaction() as tx:
+        for key in keys:
+            tx.put(key, 0)
+    version = await board.revision()
+    on_loop.clear()
+    await board._backend.async_call_many([Put(board._by, key, version, NULL) for key in keys])
+    assert (on_loop, await board.revision()) == ([False], version + len(keys))
 
 
 async def check_loop_runs_until(let_go, board):

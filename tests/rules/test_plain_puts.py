@@ -12,10 +12,13 @@ from swarmboard.model.values import encode
 from swarmboard.rules.command import Caller
 from swarmboard.rules.draft import Draft
 from swarmboard.rules.plain_puts import plain_puts
+from swarmboard.rules.schemas import InstallSchema
 from swarmboard.rules.state import Delete, Put
 from swarmboard.rules.tickets import Queue, Turn
+from swarmboard.testing import Clock
 
 KEYS = [f"keys/{number}" for number in range(6)]
+ROOM = 1000
 USUAL_CALLERS = (Caller("a"), Caller("b", task="some"), Caller("c", trace="00-1-2-01"))
 
 
@@ -42,7 +45,7 @@ def any_command(chance, newest):
         by,
         key,
         version,
-        encode(mostly((None, 1, {"é": "\n"}), "large" * 20_000)),
+        encode(mostly((None, 1, {"é": "\n"}), "x" * 500, "x" * 800)),
         reason=chance.choice((None, "why")),
         ttl=mostly((None,), 60),
         keep_ttl=chance.random() < 0.5,
@@ -58,10 +61,11 @@ def test_any_batch_that_does_without_a_draft_is_what_a_draft_gives(sqlite_url):
         source = board._backend._writer._committer._source
         for horizon in range(2000):
             commands = [any_command(chance, newest) for _ in range(chance.randint(1, 3))]
-            if plain := plain_puts(commands, source, horizon):
+            if plain := plain_puts(commands, source, horizon, ROOM):
                 draft = Draft(source, hopeful=True)
                 decisions = committer._decide(draft, commands)
                 assert plain == (draft.seal(horizon), decisions)
+                assert draft.size <= ROOM
                 sizes.add(len(commands))
     assert sizes == {1, 2, 3}
 
@@ -121,11 +125,30 @@ class TestWhatAnotherProcessHasJustDone:
         board.put("key", 2, version=version)
         assert (taken[-1], [task.kind for task in board.tasks()]) == (True, ["review"])
 
-    def test_a_ticket_comes_first_every_time(self, board, other, taken):
+    def test_a_ticket_comes_first(self, board, other, taken):
         version = prime(board, taken)
         other._backend.call(Queue(Caller("other"), "ticket", ["key"]))
-        for _ in range(2):
-            with pytest.raises(swarmboard.Conflict) as refused:
-                board._backend.call(Put(Caller("a"), "key", version, encode(2), turn=Turn()))
-            assert refused.value.out_of_turn
-        assert taken[-2:] == [True, False]
+        with pytest.raises(swarmboard.Conflict) as refused:
+            board._backend.call(Put(Caller("a"), "key", version, encode(2), turn=Turn()))
+        assert (taken[-1], refused.value.out_of_turn) == (True, True)
+
+
+SET_UP = {
+    "nothing": lambda board: None,
+    "lock": lambda board: board.lock("path").detach(),
+    "schema": lambda board: board.set_schema("path", {"type": "integer"}),
+    "trial": lambda board: board._backend.call(InstallSchema(Caller("a"), "path", encode({}))),
+    "subscription": lambda board: board.subscribe("path", "review"),
+    "ticket": lambda board: board._backend.call(Queue(Caller("a"), "ticket", ["path"])),
+}
+
+
+@pytest.mark.parametrize("existing", SET_UP)
+def test_whatever_may_have_a_say_when_a_board_is_opened_calls_for_a_draft(
+    sqlite_url, taken, existing
+):
+    with swarmboard.connect(sqlite_url) as other, Clock(other):
+        SET_UP[existing](other)
+        with swarmboard.connect(sqlite_url) as board:
+            board.put("key", 1, version=board.put("key", 0, version=0).version)
+            assert taken[-1] == (existing == "nothing")

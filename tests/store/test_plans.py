@@ -145,7 +145,24 @@ def kinds_for_a_token(board, size, measured):
         board.cancel(task_id)
 
 
-OWN = (idle_check, renewal, dependencies, refusal, lock_handover, backlog, kinds_for_a_token)
+def among_many_deletes(board, size, measured):
+    """The index on types must serve a deep page, and no query that has a better one."""
+    if not board.log(path=f"gone/{size}", limit=1):
+        for edit in (lambda tx, key: tx.put(key, 1), lambda tx, key: tx.delete(key)):
+            with board.transaction() as tx:
+                for number in range(size):
+                    edit(tx, f"gone/{size}/{number}")
+    last = board.log(type="delete", reverse=True, limit=9)[-1]
+    board.append("after", [1])
+    with measured:
+        assert len(board.log(type="delete", after=last.cursor, limit=5)) == 5
+        assert board.log(type="delete", after=board.revision() - 1) == []
+
+
+OWN = (
+    idle_check, renewal, dependencies, refusal, lock_handover, backlog, kinds_for_a_token,
+    among_many_deletes,
+)  # fmt: skip
 HOT = CALLS | {call.__name__: call for call in OWN}
 
 

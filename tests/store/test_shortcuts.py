@@ -8,7 +8,8 @@ import pytest
 
 import swarmboard
 from devtools.proxy import Mishap
-from swarmboard.model.batch import Topic
+from swarmboard.model.batch import Batch, Topic
+from swarmboard.model.rows import NEXT
 from swarmboard.model.values import encode
 from swarmboard.rules.command import Caller
 from swarmboard.rules.posting import NewTasks, Post
@@ -173,6 +174,27 @@ def test_a_shortcut_does_not_replace_an_entry_that_has_expired(postgres_url, boa
     with pytest.raises(swarmboard.Conflict):
         board.put("key", 3, version=version)
     assert [event.type for event in board.log()] == ["put", "put", "delete"]
+
+
+def test_a_batch_whose_task_has_changed_keeps_none_of_its_entries(postgres_url, board):
+    board.post("job", id="task")
+    step = board.claim("job")
+    with swarmboard.connect(postgres_url) as other:
+        other.cancel("task")
+    put = Put(Caller("a"), "key", 1, encode(2))
+    entry, refusal = asyncio.run(board._backend.async_call_many([put, Complete(step._by)]))
+    step.detach()
+    assert type(refusal) is swarmboard.LeaseLost
+    assert (entry.value, entry.version, board.get("key")) == (2, board.revision(), entry)
+
+
+def test_a_batch_none_of_whose_entries_can_be_replaced_is_refused_at_once(board, monkeypatch):
+    board.put("second", 1, version=0)
+    backend = board._backend
+    monkeypatch.setattr(backend.store, "read", lambda *given: pytest.fail("A second round trip"))
+    rows = [("entry", key, NEXT + 1, "2", None, "a", 9) for key in ("key", "second")]
+    applied = backend.store.apply(backend.board, Batch(replaced=rows, revisions=1, topics=1))
+    assert (applied.state, applied.head.revision) == ("stale", 2)
 
 
 def test_a_shortcut_finds_that_its_board_has_been_dropped(postgres_url, board):

@@ -12,6 +12,10 @@ import apsw
 import pytest
 
 import swarmboard
+from swarmboard.model.values import NULL
+from swarmboard.rules.command import Caller
+from swarmboard.rules.state import Put
+from swarmboard.rules.tickets import Queue, Turn
 from swarmboard.store import forks
 from swarmboard.store.sqlite import identity, mounts
 from swarmboard.store.sqlite import store as sqlite_store
@@ -216,6 +220,20 @@ def test_a_writer_that_skips_the_queue_sees_every_other_write_and_queues_when_it
             with pytest.raises(swarmboard.Unavailable, match="may be frozen"):
                 board.append("stream", [1])
         assert board.append("stream", [1]) == 41
+
+
+def test_a_new_connection_does_not_trust_what_the_last_one_knew(sqlite_url):
+    """Ctrl-C in a fork can leave it just closed. Each connection counts its versions anew."""
+    with swarmboard.connect(sqlite_url) as board, swarmboard.connect(sqlite_url) as other:
+        disconnect = board._backend.store._writer.disconnect
+        version = board.put("ours", 0, version=0).version
+        disconnect()
+        board.put("ours", 1, version=version)
+        disconnect()
+        version = board.get("ours").version
+        other._backend.call(Queue(Caller("other"), "ticket", ["ours"]))  # takes no revision
+        with pytest.raises(swarmboard.Conflict, match="turn"):
+            board._backend.call(Put(Caller("a"), "ours", version, NULL, turn=Turn()))
 
 
 def write_until_interrupted(parent, url):

@@ -102,7 +102,8 @@ class Committer:
     ) -> tuple[Iterable[tuple[str, str]], list[Any], Applied]:
         """Gives the rows that the batch rested on, each command's decision, and how it ended."""
         guarded: Iterable[tuple[str, str]]
-        if suspects is None and (plain := plain_puts(commands, self._source, horizon)):
+        plain = suspects is None and plain_puts(commands, self._source, horizon, _QUICK_BYTES)
+        if plain:
             batch, decisions = plain
             draft, guarded = None, map(_space_and_key, batch.replaced)
         else:

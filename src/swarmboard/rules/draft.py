@@ -24,6 +24,8 @@ GROUPS = {
     "setup": (Space.SCHEMA, Space.TRIAL, Space.SUBSCRIPTION),
     "holds": (Space.LOCK, Space.TURN, Space.TICKET),
 }
+#: What an event counts for in the size of a batch, besides its value.
+EVENT_BYTES = 100
 _GROUP_OF = {space: group for group, spaces in GROUPS.items() for space in spaces}
 _Guards = dict[tuple[str, str], tuple[str, str, int, int]]
 _UNSET: Any = object()
@@ -322,7 +324,7 @@ class Draft(Struct):
                 None if seq else self.reads,
             )
         )
-        self.size += 100 + len(value) if value else 100
+        self.size += EVENT_BYTES + len(value) if value else EVENT_BYTES
 
     def take(self, take: Take) -> int:
         """Have the store claim tasks after the batch's commits. Returns an index into `taken`."""

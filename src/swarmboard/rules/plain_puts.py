@@ -11,23 +11,21 @@ from swarmboard.model.batch import Batch, Topic
 from swarmboard.model.rows import KEEP, NEXT, Space
 from swarmboard.model.values import text_of
 from swarmboard.rules.command import Command
-from swarmboard.rules.draft import Source
+from swarmboard.rules.draft import EVENT_BYTES, Source
 from swarmboard.rules.state import CONSULTED, Put
 
 _CONSULTED = CONSULTED | {Space.TICKET}
 _CHANGE = int(Topic.CHANGE)
-# Beside a larger value, a draft costs next to nothing.
-_MOST_BYTES = 2**16
 
 
 def plain_puts(
-    commands: Sequence[Command[Any]], source: Source, horizon: int
+    commands: Sequence[Command[Any]], source: Source, horizon: int, room: int
 ) -> tuple[Batch, list[Any]] | None:
-    """The batch and decisions that a hopeful draft would give, or None if it takes one."""
+    """The batch and decisions that a hopeful draft would give, in at most `room` bytes, or None."""
     known = source.known_empty
     if type(commands[0]) is not Put or not known.spaces >= _CONSULTED:
         return None
-    newest, room = source.head().revision, _MOST_BYTES
+    newest = source.head().revision
     rows: dict[str, tuple[Any, ...]] = {}
     events: list[tuple[Any, ...]] = []
     decisions: list[Any] = []
@@ -35,7 +33,7 @@ def plain_puts(
         if type(put) is not Put or put.ttl or (put.turn and put.turn.ticket is not None):
             return None
         by, key = put.by, put.key
-        room -= len(put.value)
+        room -= EVENT_BYTES + len(put.value)
         if by.claim is not None or by.locks or not 0 < put.version <= newest:
             return None
         if key in rows or room < 0:

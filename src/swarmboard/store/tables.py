@@ -28,9 +28,9 @@ POSTING = """(revision, seq) = (
     SELECT posted, posted_seq FROM swarmboard.task_rows WHERE board = $1 AND {}
 )"""
 
-#: The types of event that most commits have. The index on types leaves them out. A query
-#: that is meant for another index hides any other type from the planner, as `type || ''`.
+#: The types of event that most commits have.
 ROUTINE_TYPES = ("put", "append", "task.posted", "task.claimed", "task.completed", "once")
+#: What the index on types holds. A query that is meant for another index says `type || ''`.
 BY_TYPE = " AND ".join(f"type <> '{routine}'" for routine in ROUTINE_TYPES)
 
 #: What the index on keys holds. On SQLite, the puts of a large batch wait in a small index of their

@@ -1,7 +1,7 @@
 """The forms in which a procedure takes the parts of a batch, and how its statements read them.
 
 A part is named as in `Batch`. `puts` stands for both the `replaced` rows and the `events` of a
-batch of plain puts, which thus sends each value once.
+batch that only replaces entries, which thus sends each value once.
 """
 
 from abc import ABC, abstractmethod

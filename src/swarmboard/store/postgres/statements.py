@@ -89,7 +89,10 @@ _TASK_KEY = "{0}.board = p_board AND {0}.id = n.id"
 
 
 def statements(form: Form) -> dict[str, str]:
-    """By part, in the order in which they run. `members` belongs to `runs`."""
+    """By part, in the order in which they run: no write comes before `replaced` (see `Arrays`).
+
+    `members` belongs to `runs`.
+    """
     rows = form.rows
     every = {
         "guards": f"""

@@ -43,7 +43,7 @@ class Writing:
         #: Until when the holder of the file lock may wait for SQLite's.
         self._deadline = 0.0
         #: A connection's version of the file after the last commit, and if the next found the same.
-        self._left_at: tuple[object, int] | None = None
+        self._left_at: tuple[apsw.Connection, int] | None = None
         self._is_alone = False
         self._unqueued_until = 0.0
 
@@ -97,7 +97,6 @@ class Writing:
     def let_go(self) -> None:
         """Close what is open beside the connections, once those are closed."""
         self._close_file_lock()
-        self._left_at = None  # each connection counts versions anew
         if self.identity is not None:
             self.identity.let_go()
 
@@ -113,7 +112,7 @@ class Writing:
                 try:
                     connection.set_busy_timeout(0)
                     self._begin(cursor)
-                    self._is_alone = self._left_at == (slot, connection.data_version())
+                    self._is_alone = self._left_at == (connection, connection.data_version())
                     self._left_at = None
                     if not self._is_alone or write is not self._last_write:
                         self.known.clear()
@@ -124,7 +123,7 @@ class Writing:
                         self.wal_room.make(connection, connection.total_changes() - changes)
                     committing = True
                     cursor.execute("COMMIT")
-                    self._left_at = slot, connection.data_version()
+                    self._left_at = connection, connection.data_version()
                 except BaseException:
                     try:
                         cursor.close(True)
