@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from swarmboard.client.deadline import Deadline
+from swarmboard.client.nesting import authors, noting_authors, with_itself
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.key_queues import STUCK_SECONDS
 from swarmboard.engine.leases import Lease
@@ -28,6 +29,8 @@ _LONGEST_NAP = 10.0
 _SAME_CONFLICTS = 3
 _MANY_CONFLICTS = 100
 _MANY_SECONDS = 30
+# It ends after this many in a row with agents in whose names the attempt itself has written.
+_OWN_CONFLICTS = 10
 _NO_TICKET = Turn()
 
 
@@ -116,7 +119,7 @@ async def async_until_committed(
     except Conflict as conflict:
         refusal = conflict
     ticket = AsyncTicket(backend, by)
-    repeats, last, started = 0, "", time.monotonic()
+    repeats, own, last, started = 0, 0, "", time.monotonic()
     contested: list[str] = []
     try:
         while True:
@@ -126,14 +129,19 @@ async def async_until_committed(
             too_many = conflicts >= _MANY_CONFLICTS and time.monotonic() > started + _MANY_SECONDS
             if not refusal.paths or repeats >= _SAME_CONFLICTS or too_many:
                 raise refusal
+            if own >= _OWN_CONFLICTS:
+                raise with_itself(refusal, own)
             wants_turn = refusal.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN
-            if wants_turn and not set(refusal.paths) <= set(contested):
+            if wants_turn and authors.get() is not None:
+                ticket.hold()  # it may be behind the very call that waits for it
+            elif wants_turn and not set(refusal.paths) <= set(contested):
                 contested = list(dict.fromkeys([*refusal.paths, *contested]))[:100]
                 await ticket.wait_for_turn(contested)
             try:
-                result = await attempt(Turn(ticket.name))
+                with noting_authors() as noted:
+                    result = await attempt(Turn(ticket.name))
             except Conflict as conflict:
-                refusal = conflict
+                refusal, own = conflict, own + 1 if conflict.agent in noted else 0
             else:
                 ticket.used()
                 return result
