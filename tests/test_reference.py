@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import swarmboard
+from swarmboard.model.results import EVENT_TYPES
 
 ROOT = Path(__file__).parent.parent
 
@@ -21,6 +22,14 @@ def test_the_python_reference_lists_the_fields_that_results_have():
     assert rows
     for name, *fields in rows:
         assert tuple(fields) == getattr(swarmboard, name).__struct_fields__
+
+
+def test_the_types_of_event_are_the_same_in_the_manual_the_filter_and_the_rules():
+    table = (ROOT / "docs" / "how-to" / "log.md").read_text().partition("## Types of event")[2]
+    assert set(re.findall(r"`([a-z._]+)`", table)) - {"retry"} == set(EVENT_TYPES)
+    rules = "".join(path.read_text() for path in (ROOT / "src/swarmboard/rules").glob("*.py"))
+    named = re.findall(r'emit\("([\w.]+)"|"((?:task|lock)\.\w+)"', rules)
+    assert {emitted or other for emitted, other in named} <= set(EVENT_TYPES)
 
 
 def test_every_page_is_linked_from_another():

@@ -93,6 +93,13 @@ def test_a_watch_on_a_path_sees_only_that_path_and_ends_when_quiet(board):
     ]
 
 
+def test_a_type_of_event_that_does_not_exist_is_refused_with_those_that_do(board):
+    with pytest.raises(
+        swarmboard.Invalid, match=r"'task\.complete' is not one of .*task\.completed"
+    ):
+        board.log(type="task.complete")
+
+
 def test_a_bad_watch_is_refused_when_it_is_called(board):
     for options in ({"path": "a//b"}, {"after": "nonsense"}, {"timeout": -1}):
         with pytest.raises(Invalid):

@@ -63,7 +63,7 @@ def test_the_log_of_an_agent_a_task_or_a_type_is_the_whole_log_filtered(board, s
             check_pages(board, chance, agent=agent)
         for task in (tasks[0], *chance.sample(tasks, 3)):
             check_pages(board, chance, task=task)
-        for kind in ("note", "lock.acquired", "lock.released", "task.claimed", "lock"):
+        for kind in ("note", "lock.acquired", "lock.released", "task.claimed", "lock.broken"):
             check_pages(board, chance, type=kind)
 
 

@@ -66,6 +66,16 @@ class Stream(Struct, frozen=True):
     time: datetime
 
 
+EVENT_TYPES = (
+    "put", "delete", "append", "truncate", "note", "once", "effect",
+    "task.posted", "task.waiting", "task.ready", "task.claimed", "task.handed_off", "task.retrying",
+    "task.conflict", "task.blocked", "task.released", "task.asked", "task.answered",
+    "task.unanswered", "task.completed", "task.failed", "task.cancelled", "task.retried",
+    "lock.acquired", "lock.released", "lock.expired", "lock.broken", "schema.set", "schema.removed",
+    "subscription.added", "subscription.removed", "retention.set", "purge", "fork",
+)  # fmt: skip
+
+
 class Event(Struct, frozen=True):
     """One change in the log. Pass `cursor` as `after` to go on from here."""
 

@@ -19,7 +19,7 @@ from swarmboard.model.checks import (
     shown,
 )
 from swarmboard.model.errors import Invalid
-from swarmboard.model.results import Event, as_datetime
+from swarmboard.model.results import EVENT_TYPES, Event, as_datetime
 from swarmboard.model.values import decode
 from swarmboard.store.bulk import Given
 from swarmboard.store.tables import BLOCK, BY_TASK, BY_TYPE, LEADS, POSTING, ROUTINE_TYPES
@@ -108,6 +108,8 @@ class Log(Query[Events]):
         self.agent = None if self.agent is None else check_name(self.agent, "agent")
         self.task = None if self.task is None else check_id(self.task)
         self.type = None if self.type is None else check_name(self.type, "event type")
+        if self.type is not None and self.type not in EVENT_TYPES:
+            raise Invalid(f"The type {shown(self.type)} is not one of {', '.join(EVENT_TYPES)}.")
         self.limit = check_optional_integer(self.limit, "limit")
 
     def run(self, reader: Reader) -> Events:
