@@ -12,6 +12,7 @@ import pytest
 import swarmboard
 from swarmboard import Conflict, Invalid
 from tests.support.processes import run_program
+from tests.support.waiting import PATIENCE
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
 
@@ -64,6 +65,15 @@ def test_the_agent_defaults_to_host_and_process(url):
 def test_a_handle_writes_under_its_own_name(board):
     assert board.as_agent("coder").put("code", 1, version=0).agent == "coder"
     assert board.put("plan", 1, version=0).agent == "tester"
+
+
+def test_closing_ends_the_thread_that_renews_leases(sqlite_url, monkeypatch):
+    monkeypatch.setattr("swarmboard.engine.leases._IDLE_ROUNDS", 10**6)
+    with swarmboard.connect(sqlite_url) as board:
+        board.lock("path").release()
+        thread = board._backend.keeper._thread
+    thread.join(PATIENCE)
+    assert not thread.is_alive()
 
 
 def test_a_closed_board_refuses_calls(url):

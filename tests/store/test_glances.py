@@ -79,30 +79,3 @@ def test_an_agents_log_is_whole_when_lone_commits_of_two_agents_open_blocks_in_t
             board.compact(0)  # the next commit loads the board's row, and this block's opener
     for agent in "ab":
         assert board.log(agent=agent) == [each for each in board.log() if each.agent == agent]
-
-
-def interrupt_once(monkeypatch, name, handler):
-    """Run `handler` in the midst of one of the store's functions, as a signal would."""
-    function, results = getattr(sqlite_store, name), []
-
-    def interrupted(*arguments):
-        monkeypatch.setattr(sqlite_store, name, function)
-        result = function(*arguments)
-        results.append(handler())
-        return result
-
-    monkeypatch.setattr(sqlite_store, name, interrupted)
-    return results
-
-
-def test_a_signals_handler_can_get_during_its_threads_commit(board, monkeypatch):
-    found = interrupt_once(monkeypatch, "apply", lambda: board.get("key").value)
-    board.put("key", "second", version=1)
-    assert (found, board.get("key").value) == (["first"], "second")
-
-
-def test_a_signals_handler_can_put_during_its_threads_get(board, monkeypatch):
-    put = interrupt_once(monkeypatch, "_fetch", lambda: board.put("key", "second", version=1))
-    assert board.get("key").value == "first"
-    assert [board.get("key")] == put
-    assert board.put("key", "third", version=2).version == 3

@@ -1,44 +1,17 @@
 """Ctrl-C at every point of a call leaves the board usable, for this process and for others."""
 
 import itertools
-import sys
 from contextlib import suppress
 
 import pytest
 
 import swarmboard
 from swarmboard.engine import key_queues
+from tests.support.signals import interrupted, raising
 from tests.support.threads import in_thread
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-
-
-def interrupted(point, call, *arguments):
-    """Raise at the nth place where Python runs signal handlers: after a call, or on entering one.
-
-    Returns None if the call has fewer. Otherwise returns the exception, which keeps the call's
-    frames alive as an interactive session does.
-    """
-    left = point
-
-    def count(frame, event, argument):
-        nonlocal left
-        # Newer Pythons report a built-in `__enter__` as a call, but run no handler after it.
-        if event == "c_return" and argument.__name__ == "__enter__":
-            return
-        if event in ("call", "c_return") and (left := left - 1) == 0:
-            raise KeyboardInterrupt
-
-    try:
-        try:
-            sys.setprofile(count)
-            call(*arguments)
-        finally:
-            sys.setprofile(None)
-    except KeyboardInterrupt as interrupt:
-        return interrupt
-    return None if left > 0 else "ignored in a finalizer"
 
 
 def put(board, key):
@@ -74,7 +47,7 @@ def check_every_point(url, call, stride):
                 board.break_lock(lock.path)
 
         for point in itertools.count(1, stride):
-            interrupt = interrupted(point, call, board, str(point))
+            interrupt = interrupted(point, raising(KeyboardInterrupt), call, board, str(point))
             if interrupt is None:
                 break
             in_thread(go_on, point).result(PATIENCE)

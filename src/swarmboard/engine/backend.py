@@ -1,5 +1,6 @@
 """The seam between clients and a board: the engine is one backend, and HTTP is another."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
@@ -10,6 +11,7 @@ from swarmboard.engine.leases import Keeper
 from swarmboard.engine.writer import Writer
 from swarmboard.rules.command import Command, Operation
 from swarmboard.store.base import closed
+from swarmboard.store.reentry import this_thread
 
 R = TypeVar("R")
 
@@ -69,3 +71,16 @@ class WritingBackend(Backend):
         if self._closed:
             raise closed()
         return await self._writer.run_async(commands, at_once=True, may_block=may_block)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.keeper.close()
+        if this_thread.is_marked():  # the call that this has interrupted must end first
+            threading.Thread(target=self._shut_down, name="swarmboard-close").start()
+        else:
+            self._shut_down()
+
+    @abstractmethod
+    def _shut_down(self) -> None: ...

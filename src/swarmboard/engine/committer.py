@@ -18,7 +18,7 @@ from swarmboard.rules.draft import Draft
 from swarmboard.rules.expiry import Sweep, Tick
 from swarmboard.rules.plain_puts import plain_puts
 from swarmboard.rules.transactions import Verify
-from swarmboard.store.base import Store, busy
+from swarmboard.store.base import Busy, Store
 
 _BATCH_BYTES = 16 * 2**20
 _LONGEST_PAUSE = 0.02
@@ -89,7 +89,7 @@ class Committer:
             _, decisions, applied = self._attempt(commands, None, NEVER, at_once=True)
         except OutcomeUnknown as error:
             return [_left_in_doubt(command, error) for command in commands]
-        except Unavailable:
+        except Busy:
             return None
         return self._answer(commands, decisions, applied) if applied.state == "done" else None
 
@@ -117,7 +117,7 @@ class Committer:
                 draft.size > _QUICK_BYTES
                 or (batch.takes and sum(map(_limit_of, batch.takes)) > _QUICK_LOADS)
             ):
-                raise busy()
+                raise Busy
         started = time.monotonic()
         applied = self._store.apply(self._board, batch, at_once)
         if time.monotonic() - started > _QUICK_SECONDS + _QUICK_SECONDS_EACH * batch.revisions:
@@ -181,6 +181,8 @@ def _decide(draft: Draft, commands: Sequence[Command[Any]]) -> list[Any]:
         except Unavailable:
             raise  # a load failed, and would for the others too
         except Exception as error:
+            if len(commands) == 1 and not isinstance(error, Error):
+                raise  # perhaps a signal handler's, which deciding again would lose
             draft.rollback()
             decisions.append(error.with_traceback(None) if isinstance(error, Error) else error)
         if draft.size > _BATCH_BYTES:

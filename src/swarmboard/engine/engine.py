@@ -17,6 +17,7 @@ from swarmboard.rules.command import SYSTEM, Command, Operation, Then
 from swarmboard.rules.expiry import Tick
 from swarmboard.store import base
 from swarmboard.store.forks import ForkAware
+from swarmboard.store.reentry import reentered, this_thread
 from swarmboard.store.urls import open_store
 
 R = TypeVar("R")
@@ -132,21 +133,18 @@ class Engine(WritingBackend, ForkAware):
         pulse.close()
         janitor.close()
 
-    def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self.keeper.close()
-            self._pulse.close()
-            self._writer.drain()
-            if self._overlap is not None:
-                self._overlap.second.drain()
-            self._read_threads.shutdown(wait=False)
-            self.janitor.close()
-            self._leave_store()
-
     def after_fork_in_child(self) -> None:
         self.janitor.after_fork_in_child()
         self._start()
+
+    def _shut_down(self) -> None:
+        self._pulse.close()
+        self._writer.drain()
+        if self._overlap is not None:
+            self._overlap.second.drain()
+        self._read_threads.shutdown(wait=False)
+        self.janitor.close()
+        self._leave_store()
 
     def _leave_store(self) -> None:
         self._sharers.discard(id(self))
@@ -174,6 +172,8 @@ class Engine(WritingBackend, ForkAware):
 
     def _perform(self, procedure: Procedure[R]) -> R:
         """A failure that wrote nothing says nothing of the procedure's earlier transactions."""
+        if this_thread.is_marked():
+            raise reentered()
         try:
             return procedure.perform(self)
         except Unavailable as error:
@@ -182,6 +182,8 @@ class Engine(WritingBackend, ForkAware):
             raise in_doubt(error, "The call may be partly or wholly done.") from None
 
     def _query(self, query: Query[R]) -> R:
+        if this_thread.is_marked() and not self.store.has_free_connection():
+            raise reentered()
         reader = Reader(self.store, self.board)
         while True:
             try:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from swarmboard.engine.lazy import asyncio
 from swarmboard.store.forks import ForkAware
+from swarmboard.store.reentry import this_thread
 
 #: A queue is a hint. If it does not move for this long, those who wait go ahead.
 STUCK_SECONDS = 5.0
@@ -35,7 +36,7 @@ class _Turn(Struct):
     def __enter__(self) -> None:
         queue, served = self._queue, -1
         self._is_held = queue.lock.acquire(False)
-        while not self._is_held and served != queue.served:
+        while not self._is_held and served != queue.served and not this_thread.is_marked():
             served = queue.served
             self._is_held = queue.lock.acquire(timeout=STUCK_SECONDS)
         if not self._is_held:

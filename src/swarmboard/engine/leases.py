@@ -97,13 +97,13 @@ class Keeper(ForkAware):
 
     def __init__(self, call: Callable[[Operation[Any]], Any]) -> None:
         super().__init__()
-        self._call = call
+        self._call, self._closed = call, False
         self.after_fork_in_child()
 
     def after_fork_in_child(self) -> None:
         """The parent's leases stay the parent's."""
         self._leases: dict[int, weakref.ref[Lease]] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal's handler may take a lease too
         self._nudge = Bell()
         self._wakes_at = math.inf
         self._thread: threading.Thread | None = None
@@ -126,7 +126,9 @@ class Keeper(ForkAware):
         self._leases.pop(id(lease), None)
 
     def close(self) -> None:
+        self._closed = True
         self._leases.clear()
+        self._nudge.ring()
 
     def renew_all(self, extra: float = 0) -> None:
         """Renew every lease now, for `extra` seconds more than usual."""
@@ -149,7 +151,7 @@ class Keeper(ForkAware):
             self._wakes_at = math.inf
             with self._lock:
                 idle = 0 if self._leases else idle + 1
-                if idle > _IDLE_ROUNDS:
+                if idle > _IDLE_ROUNDS or self._closed:
                     self._thread = None
                     return
             pause = self._tend()

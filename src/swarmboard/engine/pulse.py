@@ -16,6 +16,7 @@ from swarmboard.model.checks import check_optional_seconds
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Operation
 from swarmboard.store.base import Hints
+from swarmboard.store.reentry import reentered, this_thread
 
 # The head is read this often even without a hint, as hints can be lost.
 _SLOW_POLL = 1.0
@@ -57,6 +58,8 @@ class Pulse:
         self._closed = False
 
     def wait(self, request: Changed) -> int:
+        if this_thread.is_marked():
+            raise reentered()
         woken = Bell()
         try:
             if self._enlist(request, woken.ring):
@@ -83,7 +86,7 @@ class Pulse:
         """Heads can arrive out of order. Only an `exact` one moves the counters back."""
         if self._thread is None:
             return  # nobody waits, and a thread that starts reads the head for itself
-        with self._lock:
+        with this_thread.mark, self._lock:
             for topic, counter in zip(
                 _TOPICS, (head.changes, head.work, head.releases), strict=True
             ):
@@ -115,7 +118,7 @@ class Pulse:
 
     def _enlist(self, request: Changed, wake: Callable[[], None]) -> bool:
         topic = request.topic
-        with self._lock:
+        with this_thread.mark, self._lock:
             if self._marks[topic] != request.seen or request.timeout == 0 or self._closed:
                 return False
             self._waiters[topic].add(wake)

@@ -8,7 +8,7 @@ from swarmboard.model.batch import ANY_STAMP, NEVER, Applied, Head
 from swarmboard.model.results import Status
 from swarmboard.model.rows import NEXT, RECORD_COLUMNS, Record, Space, TaskRow
 from swarmboard.rules.draft import GROUPS, Cached, Draft, KnownEmpty
-from swarmboard.store.base import busy
+from swarmboard.store.base import Busy
 from swarmboard.store.tables import by_expiry
 
 _HELD_ROWS = 4096
@@ -32,7 +32,7 @@ class Source:
         self._held: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self._groups: dict[str, Cached] = {}
         self.known_empty = KnownEmpty()
-        #: How many more rows it may load before it raises `Unavailable`.
+        #: How many more rows it may load before it raises `Busy`.
         self.allowance = NEVER
 
     def learn(self, draft: Draft | None, applied: Applied) -> None:
@@ -137,4 +137,4 @@ class Source:
     def _spend(self, rows: int) -> None:
         self.allowance -= rows
         if self.allowance < 0:
-            raise busy()
+            raise Busy

@@ -16,6 +16,7 @@ from swarmboard.engine.bell import Bell
 from swarmboard.engine.lazy import asyncio
 from swarmboard.model.errors import Error, OutcomeUnknown
 from swarmboard.rules.command import Command, Then
+from swarmboard.store.reentry import reentered, this_thread
 
 #: Jobs join a batch until it has this many commands. Then their callers can work during the next.
 BATCH_COMMANDS = 128
@@ -87,8 +88,10 @@ class Writer:
 
         It never commits for others, so Ctrl-C leaves only its own outcome in doubt.
         """
+        if this_thread.is_marked():
+            raise reentered()
         while not (self._queue or self._committing.locked()):
-            with self._committing:
+            with this_thread.mark, self._committing:
                 (result,) = self._committer.commit((command,))
             if type(result) is not Then:
                 return result
@@ -108,7 +111,7 @@ class Writer:
         ):
             return None
         self._turns_alone -= 1
-        with self._committing:
+        with this_thread.mark, self._committing:
             answers = self._on_loop((command,))
         if answers is None:
             self._turns_alone = 0
@@ -185,7 +188,7 @@ class Writer:
         if self._nudges.empty():
             self._nudges.put(None)
         if self._thread is None:
-            with self._starting:
+            with this_thread.mark, self._starting:
                 if self._thread is None:
                     thread = threading.Thread(target=self._serve, name="swarmboard", daemon=True)
                     thread.start()
@@ -212,20 +215,21 @@ class Writer:
 
     def _commit_next(self, commit: Commit, here: "asyncio.AbstractEventLoop | None" = None) -> None:
         # Jobs change only under the lock, as a loop and the thread both take batches.
-        with self._committing:
+        with this_thread.mark, self._committing:
             jobs, commands = self._next_batch()
             try:
                 self._in_flight = len(jobs)
                 answers = commit(commands) if commands else []
-            except Exception as error:
+            except BaseException as error:
+                if not isinstance(error, Exception if here is None else Error):
+                    # A signal has struck a loop's commit, and some callers may be on other threads.
+                    in_doubt = [OutcomeUnknown(_INTERRUPTED) for _ in commands]
+                    _wake(self._hand_out(jobs, in_doubt), here)
+                    raise
                 # Callers on different threads must not share a traceback.
                 answers = [
                     copy.copy(error) if isinstance(error, Error) else error for _ in commands
                 ]
-            except BaseException:
-                # Ctrl-C has struck a loop's commit, and some callers may be on other threads.
-                _wake(self._hand_out(jobs, [OutcomeUnknown(_INTERRUPTED) for _ in commands]), here)
-                raise
             finally:
                 self._in_flight = 0
             if answers is None:

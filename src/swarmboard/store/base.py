@@ -60,10 +60,14 @@ class Store(ABC):
         return self.read(board, sql, params)
 
     @abstractmethod
+    def has_free_connection(self) -> bool:
+        """Whether a read can start at once."""
+
+    @abstractmethod
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
         """Check the guards, write and take, atomically and durably.
 
-        With `at_once`, a local store raises `Unavailable` instead of waiting for anyone.
+        With `at_once`, a local store raises `Busy` instead of waiting for anyone.
         """
 
     @abstractmethod
@@ -112,8 +116,11 @@ def is_dropped(error: BaseException) -> bool:
     return hasattr(error, "_dropped")
 
 
-def busy() -> Unavailable:
-    return Unavailable("The database is busy. Nothing was written.")
+class Busy(Unavailable):
+    """A commit that was to wait for nobody has not begun. It never reaches a user."""
+
+    def __init__(self) -> None:
+        super().__init__("The database is busy. Nothing was written.")
 
 
 def closed() -> Invalid:

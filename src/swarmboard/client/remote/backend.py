@@ -92,15 +92,6 @@ class Remote(WritingBackend, ForkAware):
         timeout = self._sender.timeout
         return Remote(self._url, board_name, token=self._token, create=create, timeout=timeout)
 
-    def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self.keeper.close()
-            self._pulse.close()
-            self._writer.drain()
-            self._read_threads.shutdown(wait=False)
-            self._sender.transport.close()
-
     def after_fork_in_child(self) -> None:
         self._start()
 
@@ -108,6 +99,12 @@ class Remote(WritingBackend, ForkAware):
         self._writer, self._small_reads = Writer(self._sender), Writer(self._sender)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
         self._pulse = self._new_pulse()
+
+    def _shut_down(self) -> None:
+        self._pulse.close()
+        self._writer.drain()
+        self._read_threads.shutdown(wait=False)
+        self._sender.transport.close()
 
     def _new_pulse(self) -> Pulse:
         follower = Follower(self._sender)

@@ -41,6 +41,7 @@ from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
 from swarmboard.store.postgres.parameters import array, parameter
 from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
+from swarmboard.store.reentry import this_thread
 
 T = TypeVar("T")
 
@@ -142,6 +143,9 @@ class PostgresStore(Store, ForkAware):
             return head, [row[1:] for row in rows] if sql and rows[0][1] is not None else []
 
         return self._retrying(read_durably, self._timeout)
+
+    def has_free_connection(self) -> bool:
+        return not self._pool.pick().lock.locked()
 
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
         try:
@@ -283,7 +287,7 @@ class PostgresStore(Store, ForkAware):
         failure: Error | None = None
         while True:
             slot = self._pool.pick()
-            with slot.lock:
+            with this_thread.mark, slot.lock:
                 if self._closed:
                     raise base.closed()
                 if self._last_silence > started and time.monotonic() > deadline:

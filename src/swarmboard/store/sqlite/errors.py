@@ -4,10 +4,12 @@ import errno
 
 import apsw
 
-from swarmboard.model.errors import Error, Invalid, Unavailable
+from swarmboard.model.errors import Invalid, Unavailable
 
 
-def explained(error: Exception, path: str, timeout: float) -> Error:
+def explained(error: Exception, path: str, timeout: float) -> Exception:
+    if isinstance(error, OSError) and error.errno is None:
+        return error  # not the system's, but one such as the `TimeoutError` of an alarm's handler
     if isinstance(error, apsw.NotADBError):
         return Invalid(f"{path!r} is not a SQLite database. It was left untouched.")
     if isinstance(error, apsw.BusyError):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import apsw
 
 from swarmboard.model.batch import Applied, Batch, Head
-from swarmboard.model.errors import Error, Invalid, NotFound, OutcomeUnknown, Unavailable
+from swarmboard.model.errors import Invalid, NotFound, OutcomeUnknown, Unavailable
 from swarmboard.model.values import dumps
 from swarmboard.store import base
 from swarmboard.store.base import Hints, Rows, Statement, Store
@@ -20,6 +20,7 @@ from swarmboard.store.bulk import SqliteBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
+from swarmboard.store.reentry import reentered, this_thread
 from swarmboard.store.sqlite import migrations
 from swarmboard.store.sqlite.apply import apply
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
@@ -63,16 +64,13 @@ class SqliteStore(Store, ForkAware):
                 self.path = _checked_path(location, create=create)
             except OSError as error:
                 raise self._explained(error) from None
-        # Two, as a signal's handler may write while its own thread's glance holds the first.
-        self._writers = Pool(self._connect, 2)
-        self._poller = Slot(self._connect)
+        self._writer, self._poller = Slot(self._connect), Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
         self._snapshots = weakref.WeakSet[Snapshot]()
         if self._in_memory:
-            self._writers = self._readers = Pool(self._connect, 1)
-            self._poller = self._readers.slots[0]
-        self._writer = self._writers.slots[0]
-        self._writing = Writing(self._writers, self.path, timeout)
+            self._readers = Pool(self._connect, 1)
+            self._writer = self._poller = self._readers.slots[0]
+        self._writing = Writing(self._writer, self.path, timeout)
         ForkAware.__init__(self)
         try:
             self._prepare(create=create)
@@ -131,6 +129,9 @@ class SqliteStore(Store, ForkAware):
             raise base.board_dropped()
         return None, [] if rows[0][0] is None else rows
 
+    def has_free_connection(self) -> bool:
+        return not self._readers.pick().lock.locked()
+
     def apply(self, board: int, batch: Batch, at_once: bool = False) -> Applied:
         commit = self._writing.commit_at_once if at_once else self._writing.commit
         try:
@@ -147,7 +148,10 @@ class SqliteStore(Store, ForkAware):
                 for sql, params in statements
             ]
 
-        return self._writing.commit(run_all)
+        if this_thread.is_marked():
+            raise reentered()
+        with this_thread.mark:
+            return self._writing.commit(run_all)
 
     def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
         def connect_again(cursor: apsw.Cursor) -> Snapshot:
@@ -232,7 +236,7 @@ class SqliteStore(Store, ForkAware):
         self._writing.lock = threading.RLock()
 
     def _slots(self) -> list[Slot[apsw.Connection]]:
-        return list(dict.fromkeys([*self._writers.slots, self._poller, *self._readers.slots]))
+        return list(dict.fromkeys([self._writer, self._poller, *self._readers.slots]))
 
     def _connect(self) -> apsw.Connection:
         flags = apsw.SQLITE_OPEN_READWRITE | (
@@ -291,7 +295,7 @@ class SqliteStore(Store, ForkAware):
         raise Unavailable(f"{self.path!r} could not be switched to write-ahead logging.")
 
     def _reading(self, slot: Slot[apsw.Connection], query: Callable[..., T], *given: Any) -> T:
-        with slot.lock:
+        with this_thread.mark, slot.lock:
             try:
                 if self._writing.identity is not None:
                     self._writing.identity.check()
@@ -303,7 +307,7 @@ class SqliteStore(Store, ForkAware):
             except (apsw.Error, OSError) as error:
                 raise self._explained(error) from None
 
-    def _explained(self, error: Exception) -> Error:
+    def _explained(self, error: Exception) -> Exception:
         return explained(error, self.path, self._timeout)
 
 

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import apsw
 
-from swarmboard.model.errors import OutcomeUnknown, Unavailable
+from swarmboard.model.errors import OutcomeUnknown
 from swarmboard.store.backoff import back_off
-from swarmboard.store.base import busy
-from swarmboard.store.pool import Pool
+from swarmboard.store.base import Busy
+from swarmboard.store.pool import Slot
+from swarmboard.store.reentry import this_thread
 from swarmboard.store.sqlite.errors import explained
 from swarmboard.store.sqlite.file_lock import FileLock
 from swarmboard.store.sqlite.identity import Identity
@@ -27,7 +28,7 @@ _UNQUEUED_SECONDS = 0.003
 
 
 class Writing:
-    def __init__(self, slots: Pool[apsw.Connection], path: str, timeout: float) -> None:
+    def __init__(self, slot: Slot[apsw.Connection], path: str, timeout: float) -> None:
         self.lock = threading.RLock()
         #: Both are set once the file is known to be a board's.
         self.identity: Identity | None = None
@@ -37,11 +38,11 @@ class Writing:
         self._last_write: object = None
         #: The thread that wrote last, or is about to.
         self.last_thread = 0
-        self._slots, self._path, self._timeout = slots, path, timeout
+        self._slot, self._path, self._timeout = slot, path, timeout
         self._file_lock: FileLock | None = None
         self._holds_file_lock = False
-        #: Until when the holder of the file lock may wait for SQLite's.
-        self._deadline = 0.0
+        #: Until when the holder of the file lock may wait for SQLite's, if at all.
+        self._deadline: float | None = None
         #: A connection's version of the file after the last commit, and if the next found the same.
         self._left_at: tuple[apsw.Connection, int] | None = None
         self._is_alone = False
@@ -56,7 +57,7 @@ class Writing:
             if time.monotonic() < self._unqueued_until and not self._holds_file_lock:
                 try:
                     return self._transact(write, arguments)
-                except Unavailable:
+                except Busy:
                     self._unqueued_until = 0
             result: T = self.exclusively(self._transact, write, arguments, timeout=timeout)
             if self._is_alone:
@@ -64,10 +65,10 @@ class Writing:
             return result
 
     def commit_at_once(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        """Like `commit`, but where that would wait for anyone, raise `Unavailable`."""
+        """Like `commit`, but where that would wait for anyone, raise `Busy`."""
         try:
             if not self.lock.acquire(False):
-                raise busy()
+                raise Busy
             return self.commit(write, arguments, 0)
         finally:
             try:  # noqa: SIM105 (Ctrl-C can strike in `suppress`)
@@ -79,7 +80,7 @@ class Writing:
         self, work: Callable[..., T], *arguments: Any, timeout: float | None = None
     ) -> T:
         """Run `work` at the head of the queue of writers."""
-        with self.lock:
+        with this_thread.mark, self.lock:
             if self._holds_file_lock:
                 return work(*arguments)
             try:
@@ -101,7 +102,7 @@ class Writing:
             self.identity.let_go()
 
     def _transact(self, write: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        slot = self._slots.pick()
+        slot = self._slot
         with slot.lock:
             committing = False
             try:
@@ -135,6 +136,8 @@ class Writing:
             except apsw.ConstraintError:
                 raise
             except (apsw.Error, OSError) as error:
+                if committing and isinstance(error, OSError):
+                    raise  # a signal handler's, which may have come after the commit
                 if committing and isinstance(error, apsw.IOError):
                     raise OutcomeUnknown(
                         f"{self._path!r} failed in a commit, which may or may not have landed: "
@@ -150,15 +153,16 @@ class Writing:
                 cursor.execute("BEGIN IMMEDIATE")
                 return
             except apsw.BusyError:
-                left = self._deadline - time.monotonic()
-                if not self._holds_file_lock or left <= 0:
+                if not self._holds_file_lock or self._deadline is None:
+                    raise Busy from None
+                if (left := self._deadline - time.monotonic()) <= 0:
                     raise
             pause = back_off(pause, left, first=0.0002, longest=0.01)
 
     def _lock_file(self, timeout: float) -> None:
         if self._path == MEMORY:
             return
-        self._deadline = time.monotonic() + timeout
+        self._deadline = time.monotonic() + timeout if timeout else None
         try:
             self._file_lock = self._file_lock or FileLock(self._path)
             if self._file_lock.acquire(timeout):
@@ -170,7 +174,7 @@ class Writing:
             if isinstance(error, OSError | apsw.BusyError):
                 raise explained(error, self._path, timeout) from None
             raise
-        raise busy()
+        raise Busy
 
     def _unlock_file(self) -> None:
         if self._file_lock is not None:
