@@ -10,3 +10,5 @@ from typing import Any
 
 Calls = dict[str, Callable[[Any, Any], Any]]
 Interface = Callable[[str, str], AbstractContextManager[Calls]]
+
+PAGE = 40  # events that `log` reads: with values of 200 bytes, they fit one MCP reply
