@@ -22,7 +22,8 @@ WRITES = {
 
 @pytest.fixture(autouse=True)
 def _short_stall(monkeypatch):
-    monkeypatch.setattr("swarmboard.engine.key_queues.STUCK_SECONDS", 0.01)
+    for module in ("engine.key_queues", "client.sync.waiting", "client.aio.waiting"):
+        monkeypatch.setattr(f"swarmboard.{module}.STUCK_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize("write", WRITES)
@@ -36,22 +37,23 @@ def test_a_function_that_conflicts_with_itself_is_soon_told_so(board, outer, wri
         tx.put("key", update(tx.get("key").value))
 
     board.put("key", 0, version=0)
-    with pytest.raises(swarmboard.Conflict, match="that it made itself") as refused:
+    with pytest.raises(swarmboard.Conflict, match="keeps changing 'key' itself") as refused:
         board.update("key", update) if outer == "update" else board.transact(transact)
-    assert (refused.value.key, board.get("key").value) == ("key", 11 + (outer == "transact"))
+    assert (refused.value.key, board.get("key").value) == ("key", 4 + (outer == "transact"))
 
 
 async def test_so_is_an_async_one(aboard):
     async def update(value):
         return await aboard.spend("key", 1)
 
-    with pytest.raises(swarmboard.Conflict, match="that it made itself"):
+    with pytest.raises(swarmboard.Conflict, match="keeps changing 'key' itself"):
         await aboard.update("key", update)
-    assert (await aboard.get("key")).value == 11
+    assert (await aboard.get("key")).value == 4
 
 
 def test_conflicts_with_another_thread_of_the_same_agent_are_not_its_own(board):
     def update(value):
+        board.append("audit", ["tried"])
         if value < 20:
             in_thread(board.spend, "key", 1).result(PATIENCE)
         return -value

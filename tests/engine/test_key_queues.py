@@ -1,6 +1,7 @@
 import asyncio
 
 from swarmboard.engine.key_queues import KeyQueues
+from tests.support.threads import in_thread
 from tests.support.waiting import PATIENCE
 
 
@@ -30,3 +31,13 @@ async def test_a_caller_who_comes_between_two_holders_does_not_wait_for_ever(mon
         assert not stuck.done()
     may_end.set()
     await stuck
+
+
+def test_a_thread_does_not_wait_for_itself(monkeypatch):
+    def nest():
+        with queues.turn("key"), queues.turn("key"):
+            return "through"
+
+    monkeypatch.setattr("swarmboard.engine.key_queues.STUCK_SECONDS", 3600)
+    queues = KeyQueues()
+    assert in_thread(nest).result(PATIENCE) == "through"

@@ -1,6 +1,5 @@
 """What every board object is: a backend, and who is calling."""
 
-from swarmboard.client.nesting import authors
 from swarmboard.client.tracing import traced
 from swarmboard.engine.backend import Backend
 from swarmboard.rules.command import Caller
@@ -25,7 +24,4 @@ class Handle:
 
     @property
     def _by(self) -> Caller:
-        """The caller of a write."""
-        if (noted := authors.get()) is not None:
-            noted.add(self._caller.agent)
         return traced(self._caller)

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol, TypeVar
 
 from swarmboard.engine.key_queues import KeyQueues
@@ -11,7 +12,7 @@ from swarmboard.engine.leases import Keeper
 from swarmboard.engine.writer import Writer
 from swarmboard.rules.command import Command, Operation
 from swarmboard.store.base import closed
-from swarmboard.store.reentry import this_thread
+from swarmboard.store.reentry import Mark
 
 R = TypeVar("R")
 
@@ -57,6 +58,8 @@ class WritingBackend(Backend):
     """One whose commands go through a writer of its own."""
 
     _writer: Writer
+    _mark: Mark
+    _read_threads: ThreadPoolExecutor
     _closed = False
 
     async def async_call_many(self, commands: Sequence[Command[Any]]) -> list[Any]:
@@ -77,10 +80,20 @@ class WritingBackend(Backend):
             return
         self._closed = True
         self.keeper.close()
-        if this_thread.is_marked():  # the call that this has interrupted must end first
+        if self._mark.is_held():  # the call that this has interrupted must end first
             threading.Thread(target=self._shut_down, name="swarmboard-close").start()
         else:
             self._shut_down()
+
+    def _call_in_thread(self, operation: Operation[R], *, is_long: bool) -> "asyncio.Future[R]":
+        pool = None if is_long else self._read_threads
+        try:
+            with self._mark.held:  # the pool has a lock, which closing takes too
+                return asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+        except RuntimeError:
+            if self._closed:
+                raise closed() from None
+            raise
 
     @abstractmethod
     def _shut_down(self) -> None: ...

@@ -8,6 +8,7 @@ from swarmboard.engine.committer import Committer
 from swarmboard.engine.history.janitor import Janitor
 from swarmboard.engine.lazy import asyncio
 from swarmboard.engine.overlap import Overlap
+from swarmboard.engine.own_writes import note_sent
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Overdue, Query, Reader
 from swarmboard.engine.writer import Writer
@@ -17,7 +18,7 @@ from swarmboard.rules.command import SYSTEM, Command, Operation, Then
 from swarmboard.rules.expiry import Tick
 from swarmboard.store import base
 from swarmboard.store.forks import ForkAware
-from swarmboard.store.reentry import reentered, this_thread
+from swarmboard.store.reentry import reentered
 from swarmboard.store.urls import open_store
 
 R = TypeVar("R")
@@ -54,6 +55,7 @@ class Engine(WritingBackend, ForkAware):
         self.store: base.Store = (
             beside.store if beside else open_store(url, create=create, timeout=timeout)
         )
+        self._mark = self.store.mark
         self._sharers: set[int] = beside._sharers if beside else set()
         self._sharers.add(id(self))
         try:
@@ -72,23 +74,19 @@ class Engine(WritingBackend, ForkAware):
             return self._query(operation)  # type: ignore[no-any-return]
         if self._closed:
             raise base.closed()
-        result: Any
         if isinstance(operation, Command):
-            result = self._writer.run(operation)
-        elif isinstance(operation, Changed):
-            result = self._pulse.wait(operation)
-        else:
-            assert isinstance(operation, Procedure)
-            result = self._perform(operation)
-        if isinstance(result, Exception):
-            raise result
-        return result  # type: ignore[no-any-return]
+            return self._writer.run(operation)  # type: ignore[no-any-return]
+        if isinstance(operation, Changed):
+            return self._pulse.wait(operation)  # type: ignore[return-value]
+        assert isinstance(operation, Procedure)
+        return self._perform(operation)  # type: ignore[no-any-return]
 
     async def async_call(self, operation: Operation[R]) -> R:
         if self._closed:
             raise base.closed()
         result: Any
         if isinstance(operation, Command):
+            note_sent(operation)
             overlap, writer = self._overlap, self._writer
             if overlap is not None:
                 writer = overlap.writer_for(operation, self.callers_are_busy)
@@ -108,8 +106,7 @@ class Engine(WritingBackend, ForkAware):
                 return operation.run(self.reader())  # type: ignore[no-any-return]
             except Overdue:
                 pass
-        pool = None if isinstance(operation, Procedure) else self._read_threads
-        return await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+        return await self._call_in_thread(operation, is_long=isinstance(operation, Procedure))
 
     def reader(self) -> Reader:
         return Reader(self.store, self.board)
@@ -161,18 +158,21 @@ class Engine(WritingBackend, ForkAware):
             hints=lambda: store.hints(board),
             read_head=lambda: store.read(board, "", ())[0],
             settle=lambda: self.call(Tick(SYSTEM)),
+            mark=self._mark,
         )
         committer = Committer(store, board, self._timeout, self._on_commit)
-        self._writer = Writer(committer, committer.commit_quickly if store.is_local else None)
+        self._writer = Writer(
+            committer, self._mark, committer.commit_quickly if store.is_local else None
+        )
         self._overlap = None
         if not store.is_local:
-            second = Writer(Committer(store, board, self._timeout, self._on_commit))
+            second = Writer(Committer(store, board, self._timeout, self._on_commit), self._mark)
             self._overlap = Overlap(self._writer, second, committer.is_slow)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
 
     def _perform(self, procedure: Procedure[R]) -> R:
         """A failure that wrote nothing says nothing of the procedure's earlier transactions."""
-        if this_thread.is_marked():
+        if self._mark.is_held():
             raise reentered()
         try:
             return procedure.perform(self)
@@ -182,7 +182,7 @@ class Engine(WritingBackend, ForkAware):
             raise in_doubt(error, "The call may be partly or wholly done.") from None
 
     def _query(self, query: Query[R]) -> R:
-        if this_thread.is_marked() and not self.store.has_free_connection():
+        if self._mark.is_held() and not self.store.has_free_connection():
             raise reentered()
         reader = Reader(self.store, self.board)
         while True:

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from swarmboard.engine.lazy import asyncio
 from swarmboard.store.forks import ForkAware
-from swarmboard.store.reentry import this_thread
 
 #: A queue is a hint. If it does not move for this long, those who wait go ahead.
 STUCK_SECONDS = 5.0
@@ -21,6 +20,8 @@ class _Queue:
         #: A thread's lock, or an event loop's.
         self.lock = lock
         self.served = 0
+        #: The thread that holds it, which must not wait for itself in a nested call.
+        self.thread = 0
         #: An event loop's lock looks free between two holders, so its waiters are counted.
         self.waiters = 0
 
@@ -34,12 +35,14 @@ class _Turn(Struct):
     _is_held: bool = False
 
     def __enter__(self) -> None:
-        queue, served = self._queue, -1
+        queue, served, thread = self._queue, -1, threading.get_ident()
         self._is_held = queue.lock.acquire(False)
-        while not self._is_held and served != queue.served and not this_thread.is_marked():
+        while not self._is_held and served != queue.served and queue.thread != thread:
             served = queue.served
             self._is_held = queue.lock.acquire(timeout=STUCK_SECONDS)
-        if not self._is_held:
+        if self._is_held:
+            queue.thread = thread
+        else:
             self._queues.pop(self._name, None)  # Ctrl-C may have left it locked for good
 
     async def __aenter__(self) -> None:
@@ -59,6 +62,7 @@ class _Turn(Struct):
     def __exit__(self, *exception: object) -> None:
         if self._is_held:
             self._queue.served += 1
+            self._queue.thread = 0
             self._queue.lock.release()
 
     async def __aexit__(self, *exception: object) -> None:

@@ -16,7 +16,7 @@ from swarmboard.model.checks import check_optional_seconds
 from swarmboard.model.errors import Error
 from swarmboard.rules.command import Operation
 from swarmboard.store.base import Hints
-from swarmboard.store.reentry import reentered, this_thread
+from swarmboard.store.reentry import Mark, reentered
 
 # The head is read this often even without a hint, as hints can be lost.
 _SLOW_POLL = 1.0
@@ -43,10 +43,14 @@ class Changed(Operation[int]):
 
 class Pulse:
     def __init__(
-        self, hints: Callable[[], Hints], read_head: Callable[[], Head], settle: Callable[[], None]
+        self,
+        hints: Callable[[], Hints],
+        read_head: Callable[[], Head],
+        settle: Callable[[], None],
+        mark: Mark,
     ) -> None:
         self._open_hints, self._read_head, self._settle = hints, read_head, settle
-        self._lock = threading.Lock()
+        self._lock, self._thread_mark = threading.Lock(), mark
         # Random, so that a mark from an earlier process is not mistaken for a current one.
         self._marks = dict.fromkeys(_TOPICS, int.from_bytes(os.urandom(6)))
         self._counters = dict.fromkeys(_TOPICS, -1)
@@ -58,7 +62,7 @@ class Pulse:
         self._closed = False
 
     def wait(self, request: Changed) -> int:
-        if this_thread.is_marked():
+        if self._thread_mark.is_held():
             raise reentered()
         woken = Bell()
         try:
@@ -86,7 +90,7 @@ class Pulse:
         """Heads can arrive out of order. Only an `exact` one moves the counters back."""
         if self._thread is None:
             return  # nobody waits, and a thread that starts reads the head for itself
-        with this_thread.mark, self._lock:
+        with self._thread_mark.held, self._lock:
             for topic, counter in zip(
                 _TOPICS, (head.changes, head.work, head.releases), strict=True
             ):
@@ -118,7 +122,7 @@ class Pulse:
 
     def _enlist(self, request: Changed, wake: Callable[[], None]) -> bool:
         topic = request.topic
-        with this_thread.mark, self._lock:
+        with self._thread_mark.held, self._lock:
             if self._marks[topic] != request.seen or request.timeout == 0 or self._closed:
                 return False
             self._waiters[topic].add(wake)

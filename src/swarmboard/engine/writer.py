@@ -14,9 +14,10 @@ from msgspec import Struct
 
 from swarmboard.engine.bell import Bell
 from swarmboard.engine.lazy import asyncio
-from swarmboard.model.errors import Error, OutcomeUnknown
+from swarmboard.engine.own_writes import note_sent
+from swarmboard.model.errors import Conflict, Error, OutcomeUnknown
 from swarmboard.rules.command import Command, Then
-from swarmboard.store.reentry import reentered, this_thread
+from swarmboard.store.reentry import Mark, reentered
 
 #: Jobs join a batch until it has this many commands. Then their callers can work during the next.
 BATCH_COMMANDS = 128
@@ -57,9 +58,9 @@ class Job(Struct, eq=False):
 
 
 class Writer:
-    def __init__(self, committer: Committing, on_loop: Commit | None = None) -> None:
+    def __init__(self, committer: Committing, mark: Mark, on_loop: Commit | None = None) -> None:
         """With `on_loop`, an event loop tries that before it hands a batch to the thread."""
-        self._committer, self._on_loop = committer, on_loop
+        self._committer, self._mark, self._on_loop = committer, mark, on_loop
         #: The loop on which a caller waits for the other ready ones to join, and then dispatches.
         self._gathering: asyncio.AbstractEventLoop | None = None
         #: The task whose last write nobody joined, and how many it may make before it asks again.
@@ -88,15 +89,24 @@ class Writer:
 
         It never commits for others, so Ctrl-C leaves only its own outcome in doubt.
         """
-        if this_thread.is_marked():
+        if self._mark.is_held():
             raise reentered()
-        while not (self._queue or self._committing.locked()):
-            with this_thread.mark, self._committing:
-                (result,) = self._committer.commit((command,))
-            if type(result) is not Then:
+        note_sent(command)
+        try:
+            while not (self._queue or self._committing.locked()):
+                with self._mark.held, self._committing:
+                    (result,) = self._committer.commit((command,))
+                if type(result) is not Then:
+                    break
+                command = result.command
+            else:
+                (result,) = self._wait_for([command])
+            if not isinstance(result, Exception):
                 return result
-            command = result.command
-        return self._wait_for([command])[0]
+        except Conflict as of_a_signal_handler:  # refusals of this command are returned
+            of_a_signal_handler.paths = ()  # it may have landed, so nobody may send it again
+            raise
+        raise result
 
     def run_alone(self, command: Command[Any]) -> list[Any] | None:
         """Commit on the spot for a task that has had the writer to itself, or else decline.
@@ -111,7 +121,7 @@ class Writer:
         ):
             return None
         self._turns_alone -= 1
-        with this_thread.mark, self._committing:
+        with self._mark.held, self._committing:
             answers = self._on_loop((command,))
         if answers is None:
             self._turns_alone = 0
@@ -188,7 +198,7 @@ class Writer:
         if self._nudges.empty():
             self._nudges.put(None)
         if self._thread is None:
-            with this_thread.mark, self._starting:
+            with self._mark.held, self._starting:
                 if self._thread is None:
                     thread = threading.Thread(target=self._serve, name="swarmboard", daemon=True)
                     thread.start()
@@ -214,43 +224,52 @@ class Writer:
                 self._commit_next(self._committer.commit)
 
     def _commit_next(self, commit: Commit, here: "asyncio.AbstractEventLoop | None" = None) -> None:
-        # Jobs change only under the lock, as a loop and the thread both take batches.
-        with this_thread.mark, self._committing:
-            jobs, commands = self._next_batch()
-            try:
-                self._in_flight = len(jobs)
-                answers = commit(commands) if commands else []
-            except BaseException as error:
-                if not isinstance(error, Exception if here is None else Error):
-                    # A signal has struck a loop's commit, and some callers may be on other threads.
-                    in_doubt = [OutcomeUnknown(_INTERRUPTED) for _ in commands]
-                    _wake(self._hand_out(jobs, in_doubt), here)
-                    raise
-                # Callers on different threads must not share a traceback.
-                answers = [
-                    copy.copy(error) if isinstance(error, Error) else error for _ in commands
-                ]
-            finally:
-                self._in_flight = 0
-            if answers is None:
-                self._queue.extendleft(reversed(jobs))
-                return
-            finished = self._hand_out(jobs, answers)
-        _wake(finished, here)
-
-    def _next_batch(self) -> tuple[list[Job], list[Command[Any]]]:
+        """On a loop, a signal's handler may raise anywhere in this, and no job may be forgotten."""
         jobs: list[Job] = []
+        finished: list[Job] = []
+        try:
+            # Jobs change only under the lock, as a loop and the thread both take batches.
+            with self._mark.held, self._committing:
+                try:
+                    finished = self._commit_batch(commit, jobs, Error if here else Exception)
+                except BaseException:
+                    finished = [job for job in jobs if job not in self._queue]
+                    for job in finished:
+                        if job.todo:
+                            job.record([OutcomeUnknown(_INTERRUPTED) for _ in job.todo])
+                    raise
+                finally:
+                    self._in_flight = 0
+            _wake(finished, here)
+        except BaseException:
+            _wake(finished, here)
+            raise
+
+    def _commit_batch(
+        self, commit: Commit, jobs: list[Job], passed_on: type[Exception]
+    ) -> list[Job]:
+        """Move jobs from the queue to `jobs`, commit them, and return those that are finished."""
         commands: list[Command[Any]] = []
         # Jobs that arrive meanwhile wait, so that none is in one batch with its own clean-up.
         left = len(self._queue)
         while left and len(commands) < BATCH_COMMANDS:
             left -= 1
-            job = self._queue.popleft()
+            job = self._queue[0]
             if job.abandoned:
                 job = _clean_up(job)
             jobs.append(job)
+            del self._queue[0]
             commands += job.todo
-        return jobs, commands
+        self._in_flight = len(jobs)
+        try:
+            answers = commit(commands) if commands else []
+        except passed_on as error:
+            # Callers on different threads must not share a traceback.
+            answers = [copy.copy(error) if isinstance(error, Error) else error for _ in commands]
+        if answers is None:
+            self._queue.extendleft(reversed(jobs))
+            return []
+        return self._hand_out(jobs, answers)
 
     def _hand_out(self, jobs: list[Job], answers: list[Any]) -> list[Job]:
         """Returns the jobs that are finished. The others queue again."""

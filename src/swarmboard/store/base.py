@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from swarmboard.model.batch import Applied, Batch, Head
 from swarmboard.model.errors import Invalid, NotFound, Unavailable
+from swarmboard.store.reentry import Mark
 
 if TYPE_CHECKING:
     from swarmboard.store.bulk import Bulk
@@ -42,6 +43,7 @@ class Store(ABC):
     #: Whether no other store can open the same database.
     is_private = False
     bulk: "Bulk"
+    mark: Mark
 
     @abstractmethod
     def open_board(self, name: str, *, create: bool) -> int:

@@ -34,9 +34,9 @@ def _before() -> None:
 
 
 def _prepare(owner: ForkAware) -> None:
-    """This may wait for a commit. Python drops a Ctrl-C that comes meanwhile, and forks anyway."""
+    """This may wait for a commit. Python drops what a signal's handler raises, and forks anyway."""
     while True:
-        with suppress(KeyboardInterrupt):
+        with suppress(BaseException):
             return owner.before_fork()
 
 
@@ -52,6 +52,8 @@ def _after(*, in_child: bool) -> None:
 
 
 if hasattr(os, "register_at_fork"):
+    # The handlers of signals that came during the fork run in the first hook, and may cut it short.
+    os.register_at_fork(after_in_parent=lambda: None)
     os.register_at_fork(
         before=_before,
         after_in_parent=lambda: _after(in_child=False),

@@ -91,13 +91,13 @@ class AsyncStateMethods(Handle):
         self, key: str, fn: Callable[[Any], Any], *, default: Any = None, reason: str | None = None
     ) -> Entry:
         """Write `fn(value)`, or `fn(default)` if the entry is absent. Again on a conflict."""
-        read, by = Get(key), self._by
+        read = Get(key)
 
         async def attempt(turn: Turn) -> Entry:
             entry = await self._backend.async_call(read)
             value = await async_resolved(fn(entry.value if entry else copy.deepcopy(default)))
             version = entry.version if entry else 0
-            put = Put(by, key, version, encode(value), reason, keep_ttl=True, turn=turn)
+            put = Put(self._by, key, version, encode(value), reason, keep_ttl=True, turn=turn)
             return await self._backend.async_call(put)
 
         async with self._backend.key_queues.async_turn(read.key):
@@ -113,7 +113,7 @@ class AsyncStateMethods(Handle):
     def transaction(self, *, reason: str | None = None, at: int | None = None) -> AsyncTransaction:
         """Start a transaction, on the newest snapshot or on the one `at` a revision."""
         snapshot = check_optional_integer(at, "revision")
-        tx = AsyncTransaction(self._backend, self._by, snapshot, check_reason(reason))
+        tx = AsyncTransaction(self._backend, self._caller, snapshot, check_reason(reason))
         return async_entered(tx)
 
     @overload
@@ -130,12 +130,11 @@ class AsyncStateMethods(Handle):
         self, fn: Callable[[AsyncTransaction], Awaitable[T] | T], *, reason: str | None = None
     ) -> T:
         """Run `fn` in a transaction and commit, again on a conflict. Returns `fn`'s result."""
-        by = self._by
 
         async def attempt(turn: Turn) -> T:
             # Taken before `fn` runs, the snapshot also covers what that reads outside `tx`.
             snapshot = await self._backend.async_call(Revision())
-            tx = AsyncTransaction(self._backend, by, snapshot, check_reason(reason))
+            tx = AsyncTransaction(self._backend, self._caller, snapshot, check_reason(reason))
             tx._opened = True
             tx._turn = turn
             result = await async_resolved(fn(tx))

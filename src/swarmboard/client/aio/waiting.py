@@ -8,10 +8,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from swarmboard.client.deadline import Deadline
-from swarmboard.client.nesting import authors, noting_authors, with_itself
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.key_queues import STUCK_SECONDS
 from swarmboard.engine.leases import Lease
+from swarmboard.engine.own_writes import OwnWrites, with_itself
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.listings import TicketAhead
 from swarmboard.model.batch import Topic
@@ -25,12 +25,11 @@ from swarmboard.rules.tickets import TICKET_LEASE, Leave, Queue, Turn
 T = TypeVar("T")
 
 _LONGEST_NAP = 10.0
-# Retrying ends when the same conflict comes back, or after this many, if they took this long.
+# Retrying ends when the same conflict comes back or the attempt keeps causing its own, and
+# otherwise after this many, if they took this long.
 _SAME_CONFLICTS = 3
 _MANY_CONFLICTS = 100
 _MANY_SECONDS = 30
-# It ends after this many in a row with agents in whose names the attempt itself has written.
-_OWN_CONFLICTS = 10
 _NO_TICKET = Turn()
 
 
@@ -129,19 +128,18 @@ async def async_until_committed(
             too_many = conflicts >= _MANY_CONFLICTS and time.monotonic() > started + _MANY_SECONDS
             if not refusal.paths or repeats >= _SAME_CONFLICTS or too_many:
                 raise refusal
-            if own >= _OWN_CONFLICTS:
-                raise with_itself(refusal, own)
-            wants_turn = refusal.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN
-            if wants_turn and authors.get() is not None:
-                ticket.hold()  # it may be behind the very call that waits for it
-            elif wants_turn and not set(refusal.paths) <= set(contested):
+            if own >= _SAME_CONFLICTS:
+                raise with_itself(refusal)
+            wants_turn = not own and (refusal.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN)
+            if wants_turn and not set(refusal.paths) <= set(contested):
                 contested = list(dict.fromkeys([*refusal.paths, *contested]))[:100]
                 await ticket.wait_for_turn(contested)
+            turn = Turn(ticket.name)
             try:
-                with noting_authors() as noted:
-                    result = await attempt(Turn(ticket.name))
+                with OwnWrites(turn) as own_writes:
+                    result = await attempt(turn)
             except Conflict as conflict:
-                refusal, own = conflict, own + 1 if conflict.agent in noted else 0
+                refusal, own = conflict, own + 1 if own_writes.explain(conflict) else 0
             else:
                 ticket.used()
                 return result

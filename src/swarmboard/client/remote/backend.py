@@ -15,13 +15,14 @@ from swarmboard.engine.backend import WritingBackend
 from swarmboard.engine.engine import Procedure
 from swarmboard.engine.history.export import Export
 from swarmboard.engine.history.importing import Import
-from swarmboard.engine.lazy import asyncio
+from swarmboard.engine.own_writes import note_sent
 from swarmboard.engine.pulse import Changed, Pulse
 from swarmboard.engine.reader import Query
 from swarmboard.engine.writer import Writer
 from swarmboard.rules.command import SYSTEM, Command, Operation
 from swarmboard.store.base import closed
 from swarmboard.store.forks import ForkAware
+from swarmboard.store.reentry import Mark
 
 R = TypeVar("R")
 
@@ -42,7 +43,7 @@ class Remote(WritingBackend, ForkAware):
         self, url: str, board_name: str, *, token: str | None, create: bool, timeout: float
     ) -> None:
         WritingBackend.__init__(self, board_name)
-        self._url, self._token = url, token
+        self._url, self._token, self._mark = url, token, Mark()
         transport = Transport(url, token, Patience(timeout).timeout)
         self._sender = Sender(transport, board_name, timeout)
         try:
@@ -59,8 +60,8 @@ class Remote(WritingBackend, ForkAware):
             raise closed()
         result: Any
         if isinstance(operation, Command):
-            result = self._writer.run(operation)
-        elif isinstance(operation, Changed):
+            return self._writer.run(operation)  # type: ignore[no-any-return]
+        if isinstance(operation, Changed):
             result = self._pulse.wait(operation)
         elif isinstance(operation, Procedure):
             result = self._perform(operation)
@@ -76,14 +77,14 @@ class Remote(WritingBackend, ForkAware):
         if self._closed:
             raise closed()
         if isinstance(operation, Command):
+            note_sent(operation)
             (result,) = await self._writer.run_async((operation,))
         elif isinstance(operation, Query) and operation.quick:
             (result,) = await self._small_reads.run_async((Reading(SYSTEM, operation),))
         elif isinstance(operation, Changed):
             result = await self._pulse.async_wait(operation)
         else:
-            pool = None if isinstance(operation, Procedure) else self._read_threads
-            result = await asyncio.get_running_loop().run_in_executor(pool, self.call, operation)
+            result = await self._call_in_thread(operation, is_long=isinstance(operation, Procedure))
         if isinstance(result, Exception):
             raise result
         return result  # type: ignore[no-any-return]
@@ -96,7 +97,8 @@ class Remote(WritingBackend, ForkAware):
         self._start()
 
     def _start(self) -> None:
-        self._writer, self._small_reads = Writer(self._sender), Writer(self._sender)
+        self._writer = Writer(self._sender, self._mark)
+        self._small_reads = Writer(self._sender, self._mark)
         self._read_threads = ThreadPoolExecutor(_READ_THREADS, "swarmboard-read")
         self._pulse = self._new_pulse()
 
@@ -108,7 +110,9 @@ class Remote(WritingBackend, ForkAware):
 
     def _new_pulse(self) -> Pulse:
         follower = Follower(self._sender)
-        return Pulse(hints=lambda: follower, read_head=follower.head, settle=lambda: None)
+        return Pulse(
+            hints=lambda: follower, read_head=follower.head, settle=lambda: None, mark=self._mark
+        )
 
     def _perform(self, procedure: Procedure[Any]) -> Any:
         if isinstance(procedure, Export):

@@ -6,6 +6,7 @@ import re
 import selectors
 import socket
 import ssl
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -95,7 +96,7 @@ class Transport(ForkAware):
         headers: Mapping[str, str] = {},
     ) -> http.client.HTTPResponse:
         """Send a request, and read the head of its reply."""
-        with self.answering():
+        with self.answering(timeout):
             connection.sock.settimeout(timeout)
             # A server that refuses a long body may stop reading it, and its reply says why.
             with suppress(BrokenPipeError, ConnectionResetError):
@@ -119,10 +120,14 @@ class Transport(ForkAware):
         raise Unavailable(f"{said}, and not as a Swarmboard server does.", permanent=True)
 
     @contextmanager
-    def answering(self) -> Iterator[None]:
+    def answering(self, timeout: float = 0) -> Iterator[None]:
+        started = time.monotonic()
         try:
             yield
         except (OSError, http.client.HTTPException) as error:
+            is_early = time.monotonic() < started + 0.9 * timeout
+            if is_early and isinstance(error, TimeoutError) and error.errno is None:
+                raise  # an alarm's handler has raised it, and not the socket
             message = f"{self.address} did not answer ({_cause(error)})."
             raise Unanswered(message, timed_out=isinstance(error, TimeoutError)) from None
 

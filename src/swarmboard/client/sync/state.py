@@ -90,13 +90,13 @@ class StateMethods(Handle):
         self, key: str, fn: Callable[[Any], Any], *, default: Any = None, reason: str | None = None
     ) -> Entry:
         """Write `fn(value)`, or `fn(default)` if the entry is absent. Again on a conflict."""
-        read, by = Get(key), self._by
+        read = Get(key)
 
         def attempt(turn: Turn) -> Entry:
             entry = self._backend.call(read)
             value = resolved(fn(entry.value if entry else copy.deepcopy(default)))
             version = entry.version if entry else 0
-            put = Put(by, key, version, encode(value), reason, keep_ttl=True, turn=turn)
+            put = Put(self._by, key, version, encode(value), reason, keep_ttl=True, turn=turn)
             return self._backend.call(put)
 
         with self._backend.key_queues.turn(read.key):
@@ -112,7 +112,7 @@ class StateMethods(Handle):
     def transaction(self, *, reason: str | None = None, at: int | None = None) -> Transaction:
         """Start a transaction, on the newest snapshot or on the one `at` a revision."""
         snapshot = check_optional_integer(at, "revision")
-        tx = Transaction(self._backend, self._by, snapshot, check_reason(reason))
+        tx = Transaction(self._backend, self._caller, snapshot, check_reason(reason))
         return entered(tx)
 
     @overload
@@ -127,12 +127,11 @@ class StateMethods(Handle):
         self, fn: Callable[[Transaction], Awaitable[T] | T], *, reason: str | None = None
     ) -> T:
         """Run `fn` in a transaction and commit, again on a conflict. Returns `fn`'s result."""
-        by = self._by
 
         def attempt(turn: Turn) -> T:
             # Taken before `fn` runs, the snapshot also covers what that reads outside `tx`.
             snapshot = self._backend.call(Revision())
-            tx = Transaction(self._backend, by, snapshot, check_reason(reason))
+            tx = Transaction(self._backend, self._caller, snapshot, check_reason(reason))
             tx._opened = True
             tx._turn = turn
             result = resolved(fn(tx))

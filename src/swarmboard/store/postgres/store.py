@@ -41,7 +41,7 @@ from swarmboard.store.postgres.fence import Fence
 from swarmboard.store.postgres.listener import Listener
 from swarmboard.store.postgres.parameters import array, parameter
 from swarmboard.store.postgres.routines import BOARD_TIME, LOCK_CLASS, PLANNER
-from swarmboard.store.reentry import this_thread
+from swarmboard.store.reentry import Mark
 
 T = TypeVar("T")
 
@@ -94,7 +94,7 @@ class PostgresStore(Store, ForkAware):
                 "The PostgreSQL URL is not valid. It reads postgresql://user:password@host:port/"
                 "database, with special characters in the password percent-encoded."
             )
-        self._timeout = timeout
+        self._timeout, self.mark = timeout, Mark()
         self._closed = False
         self._is_pooled = self._is_away = False
         # A third of the patience, so that a connection that hangs leaves time for another.
@@ -287,7 +287,7 @@ class PostgresStore(Store, ForkAware):
         failure: Error | None = None
         while True:
             slot = self._pool.pick()
-            with this_thread.mark, slot.lock:
+            with self.mark.held, slot.lock:
                 if self._closed:
                     raise base.closed()
                 if self._last_silence > started and time.monotonic() > deadline:

@@ -1,6 +1,8 @@
 """SQLite's and the system's errors, as users should hear of them."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import apsw
 
@@ -8,8 +10,8 @@ from swarmboard.model.errors import Invalid, Unavailable
 
 
 def explained(error: Exception, path: str, timeout: float) -> Exception:
-    if isinstance(error, OSError) and error.errno is None:
-        return error  # not the system's, but one such as the `TimeoutError` of an alarm's handler
+    if _is_a_handlers(error):
+        return error
     if isinstance(error, apsw.NotADBError):
         return Invalid(f"{path!r} is not a SQLite database. It was left untouched.")
     if isinstance(error, apsw.BusyError):
@@ -25,3 +27,17 @@ def explained(error: Exception, path: str, timeout: float) -> Exception:
         f"{path!r} cannot be used: {error}.{hint} Nothing was written.",
         permanent=isinstance(error, apsw.CorruptError | apsw.SQLError),
     )
+
+
+@contextmanager
+def if_the_system_allows() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if _is_a_handlers(error):
+            raise
+
+
+def _is_a_handlers(error: Exception) -> bool:
+    """A signal's handler may raise an `OSError` too, as an alarm's raises `TimeoutError`."""
+    return isinstance(error, TimeoutError) or (isinstance(error, OSError) and error.errno is None)

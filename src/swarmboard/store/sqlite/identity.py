@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from swarmboard.model.errors import Unavailable
+from swarmboard.store.sqlite.errors import if_the_system_allows
 
 _FINE_TICK, _COARSE_TICK = 20 * 10**6, 2 * 10**9  # nanoseconds
 # An open folder's stamp misses the move of one above it, which leaves the files whole.
@@ -90,7 +91,7 @@ class Identity:
             return None
         stamp = folder.st_ino, folder.st_ctime_ns
         if sys.platform == "linux":
-            with suppress(OSError):  # it only saves time
+            with if_the_system_allows():  # it only saves time
                 if known is None or known.stamp != stamp:
                     known = self._open = _OpenFolder(os.open(self._folder, os.O_PATH), stamp)
                 known.trusted_until = time.monotonic() + _TRUSTED_SECONDS
@@ -105,7 +106,7 @@ class Identity:
             self._log_seen_at = stamp
 
     def _write_note(self, text: str) -> None:
-        with suppress(OSError):  # a full disk, or another user's file
+        with if_the_system_allows():  # a full disk, or another user's file
             if not self._note.exists() or self._note.read_bytes() != text.encode():
                 self._note.write_text(text)
 

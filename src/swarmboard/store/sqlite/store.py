@@ -20,7 +20,7 @@ from swarmboard.store.bulk import SqliteBulk
 from swarmboard.store.forks import ForkAware
 from swarmboard.store.polling import Poller
 from swarmboard.store.pool import Pool, Slot
-from swarmboard.store.reentry import reentered, this_thread
+from swarmboard.store.reentry import Mark, reentered
 from swarmboard.store.sqlite import migrations
 from swarmboard.store.sqlite.apply import apply
 from swarmboard.store.sqlite.dialect import BOARD_TIME, translate
@@ -50,6 +50,8 @@ UPDATE swarmboard_boards SET (revision, time, changes, work, positions) = (
     SELECT revision, {BOARD_TIME}, changes, work, positions FROM swarmboard_heads WHERE id = ?1
 ) WHERE id = ?1 RETURNING id
 """
+# The stores of one file wait for each other.
+_marks = weakref.WeakValueDictionary[str, Mark]()
 
 
 class SqliteStore(Store, ForkAware):
@@ -64,13 +66,14 @@ class SqliteStore(Store, ForkAware):
                 self.path = _checked_path(location, create=create)
             except OSError as error:
                 raise self._explained(error) from None
+        self.mark = Mark() if self._in_memory else _marks.setdefault(self.path, Mark())
         self._writer, self._poller = Slot(self._connect), Slot(self._connect)
         self._readers = Pool(self._connect, _READERS)
         self._snapshots = weakref.WeakSet[Snapshot]()
         if self._in_memory:
             self._readers = Pool(self._connect, 1)
             self._writer = self._poller = self._readers.slots[0]
-        self._writing = Writing(self._writer, self.path, timeout)
+        self._writing = Writing(self._writer, self.path, timeout, self.mark)
         ForkAware.__init__(self)
         try:
             self._prepare(create=create)
@@ -148,9 +151,9 @@ class SqliteStore(Store, ForkAware):
                 for sql, params in statements
             ]
 
-        if this_thread.is_marked():
+        if self.mark.is_held():
             raise reentered()
-        with this_thread.mark:
+        with self.mark.held:
             return self._writing.commit(run_all)
 
     def snapshot(self, board: int, queries: Sequence[str]) -> base.LongRead:
@@ -217,6 +220,7 @@ class SqliteStore(Store, ForkAware):
 
     def before_fork(self) -> None:
         with ExitStack() as held:
+            held.enter_context(self.mark.held)
             held.enter_context(self._writing.lock)
             for slot in self._slots():
                 held.enter_context(slot.lock)
@@ -234,6 +238,7 @@ class SqliteStore(Store, ForkAware):
         for slot in self._slots():
             slot.lock = threading.Lock()
         self._writing.lock = threading.RLock()
+        self.mark.held.release()
 
     def _slots(self) -> list[Slot[apsw.Connection]]:
         return list(dict.fromkeys([self._writer, self._poller, *self._readers.slots]))
@@ -295,7 +300,7 @@ class SqliteStore(Store, ForkAware):
         raise Unavailable(f"{self.path!r} could not be switched to write-ahead logging.")
 
     def _reading(self, slot: Slot[apsw.Connection], query: Callable[..., T], *given: Any) -> T:
-        with this_thread.mark, slot.lock:
+        with self.mark.held, slot.lock:
             try:
                 if self._writing.identity is not None:
                     self._writing.identity.check()

@@ -6,9 +6,10 @@ anew when the last process has closed it. It ignores zeros beyond the log's end.
 """
 
 import os
-from contextlib import suppress
 
 import apsw
+
+from swarmboard.store.sqlite.errors import if_the_system_allows
 
 PAGE_BYTES = 2048
 #: The log starts over after this many pages. Room costs time once and checkpoints again and again,
@@ -40,7 +41,7 @@ class WalRoom:
         connection.wal_autocheckpoint(limit)
         wanted = min(self._next_growth * _PAGES_PER_ROW, limit) * _FRAME_BYTES
         # SQLite takes no lock on this file, so closing it drops none. A full disk is its to report.
-        with suppress(OSError), open(self._path, "ab", 0, opener=_existing) as log:
+        with if_the_system_allows(), open(self._path, "ab", 0, opener=_existing) as log:
             log.writelines(_ZEROS for _ in range(log.tell(), wanted, len(_ZEROS)))
 
 

@@ -14,7 +14,7 @@ from swarmboard.model.errors import OutcomeUnknown
 from swarmboard.store.backoff import back_off
 from swarmboard.store.base import Busy
 from swarmboard.store.pool import Slot
-from swarmboard.store.reentry import this_thread
+from swarmboard.store.reentry import Mark
 from swarmboard.store.sqlite.errors import explained
 from swarmboard.store.sqlite.file_lock import FileLock
 from swarmboard.store.sqlite.identity import Identity
@@ -28,8 +28,8 @@ _UNQUEUED_SECONDS = 0.003
 
 
 class Writing:
-    def __init__(self, slot: Slot[apsw.Connection], path: str, timeout: float) -> None:
-        self.lock = threading.RLock()
+    def __init__(self, slot: Slot[apsw.Connection], path: str, timeout: float, mark: Mark) -> None:
+        self.lock, self._mark = threading.RLock(), mark
         #: Both are set once the file is known to be a board's.
         self.identity: Identity | None = None
         self.wal_room: WalRoom | None = None
@@ -80,7 +80,7 @@ class Writing:
         self, work: Callable[..., T], *arguments: Any, timeout: float | None = None
     ) -> T:
         """Run `work` at the head of the queue of writers."""
-        with this_thread.mark, self.lock:
+        with self._mark.held, self.lock:
             if self._holds_file_lock:
                 return work(*arguments)
             try:
