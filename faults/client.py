@@ -2,6 +2,7 @@
 
 import asyncio
 import faulthandler
+import itertools
 import logging
 import multiprocessing
 import os
@@ -20,7 +21,7 @@ from typing import Any, Literal
 import swarmboard
 from faults.history import Journal, Surprise, Watched, Watching, fingerprint
 from faults.model import ON_CHANGE
-from faults.workload import BY_SWARM, LEASE, Actor, run_now
+from faults.workload import BY_SWARM, LEASE, Actor, Alarm, run_now
 from swarmboard.engine import overlap
 
 #: A round's last commit writes this key, under every path that is watched.
@@ -81,6 +82,7 @@ class _Client:
         self._swarm = swarmboard.Swarm(lease=LEASE)
         self._is_working = True
         self._is_interruptible = False
+        self._interruptions = itertools.cycle((KeyboardInterrupt, Alarm))
         self._cancellations = 0
         self._forks = 0
 
@@ -90,7 +92,7 @@ class _Client:
     def on_ctrl_c(self, number: int, frame: object) -> None:
         if self._is_interruptible:
             self._is_interruptible = False
-            raise KeyboardInterrupt
+            raise next(self._interruptions)
 
     def run(self) -> None:
         role = self._brief.role
@@ -137,7 +139,7 @@ class _Client:
                 self._is_interruptible = True
                 run_now(call)
                 self._is_interruptible = False
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, Alarm):
                 call.close()
 
     async def _work_together(self) -> None:

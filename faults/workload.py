@@ -51,6 +51,10 @@ async def done(result: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
+class Alarm(TimeoutError):
+    """What a signal's handler raises to end a call that takes too long."""
+
+
 def run_now(coroutine: Coroutine[Any, Any, None]) -> None:
     """Run an actor's coroutine on a sync board, where it never has to wait."""
     with suppress(StopIteration):
@@ -98,6 +102,8 @@ class Actor:
         except (*_REFUSALS, swarmboard.OutcomeUnknown) as error:
             if getattr(error, "permanent", False):
                 self._journal.add(Surprise(traceback.format_exc()))
+        except Alarm:
+            raise
         except Exception:
             self._journal.add(Surprise(traceback.format_exc()))
 
