@@ -59,3 +59,31 @@ def test_conflicts_with_another_thread_of_the_same_agent_are_not_its_own(board):
         return -value
 
     assert board.update("key", update, default=0).value == -20
+
+
+def test_a_write_beside_the_key_that_conflicts_is_not_to_blame(board):
+    def total(tx):
+        [cost] = tx.scan("run")
+        board.append("run/log", ["tried"])
+        if cost.value < 8:
+            in_thread(board.spend, "run/cost", 1).result(PATIENCE)
+        tx.put("total", cost.value)
+
+    board.spend("run/cost", 1)
+    board.transact(total)
+    assert board.get("total").value == 8
+
+
+def test_a_nested_update_does_not_queue_behind_the_call_that_runs_it(board, monkeypatch):
+    def total(tx):
+        cost = tx.scan("run")[0]
+        if cost.value < 4:
+            in_thread(board.spend, "run/cost", 1).result(PATIENCE)
+        elif board.get("run/tries") is None:
+            board.update("run/tries", lambda _: 1)
+        tx.put("total", cost.value)
+
+    monkeypatch.setattr("swarmboard.client.sync.waiting.STUCK_SECONDS", 3600)
+    board.spend("run/cost", 1)
+    in_thread(board.transact, total).result(PATIENCE)
+    assert board.document() == {"run/cost": 4, "run/tries": 1, "total": 4}

@@ -1,6 +1,9 @@
 """Versioned entries: reads, checked writes, paths and earlier revisions."""
 
+import gc
 import pickle
+import weakref
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -241,3 +244,17 @@ def test_a_refusal_spoils_no_neighbour_and_takes_no_revision(board):
     assert all(versions[::2])
     assert sorted(filter(None, versions)) == list(range(1, 10))
     assert versions[board.get("contested").value] == board.get("contested").version
+
+
+def test_a_refused_write_keeps_nothing_of_its_caller_alive(board):
+    def lose(held):
+        with suppress(swarmboard.Conflict):
+            board.put("key", 1, version=9)
+        return weakref.ref(held)
+
+    gc.disable()
+    try:
+        held = lose(set())
+        assert held() is None
+    finally:
+        gc.enable()

@@ -106,7 +106,10 @@ class Writer:
         except Conflict as of_a_signal_handler:  # refusals of this command are returned
             of_a_signal_handler.paths = ()  # it may have landed, so nobody may send it again
             raise
-        raise result
+        try:
+            raise result
+        finally:
+            del result  # or a cycle through its traceback would keep the caller's leases alive
 
     def run_alone(self, command: Command[Any]) -> list[Any] | None:
         """Commit on the spot for a task that has had the writer to itself, or else decline.

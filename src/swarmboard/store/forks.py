@@ -5,6 +5,8 @@ import threading
 import weakref
 from contextlib import suppress
 
+_MOST_INTERRUPTIONS = 1000
+
 
 class ForkAware:
     def __init__(self) -> None:
@@ -35,9 +37,10 @@ def _before() -> None:
 
 def _prepare(owner: ForkAware) -> None:
     """This may wait for a commit. Python drops what a signal's handler raises, and forks anyway."""
-    while True:
+    for _ in range(_MOST_INTERRUPTIONS):
         with suppress(BaseException):
             return owner.before_fork()
+    return owner.before_fork()
 
 
 def _after(*, in_child: bool) -> None:

@@ -11,7 +11,7 @@ from swarmboard.client.deadline import Deadline
 from swarmboard.engine.backend import Backend
 from swarmboard.engine.key_queues import STUCK_SECONDS
 from swarmboard.engine.leases import Lease
-from swarmboard.engine.own_writes import OwnWrites, with_itself
+from swarmboard.engine.own_writes import OwnWrites, is_nested, with_itself
 from swarmboard.engine.pulse import Changed
 from swarmboard.engine.queries.listings import TicketAhead
 from swarmboard.model.batch import Topic
@@ -131,7 +131,9 @@ async def async_until_committed(
             if own >= _SAME_CONFLICTS:
                 raise with_itself(refusal)
             wants_turn = not own and (refusal.out_of_turn or conflicts >= CONFLICTS_BEFORE_TURN)
-            if wants_turn and not set(refusal.paths) <= set(contested):
+            if wants_turn and is_nested():
+                ticket.hold()  # it may be behind the very call that waits for it
+            elif wants_turn and not set(refusal.paths) <= set(contested):
                 contested = list(dict.fromkeys([*refusal.paths, *contested]))[:100]
                 await ticket.wait_for_turn(contested)
             turn = Turn(ticket.name)
