@@ -1,7 +1,10 @@
 """Loads rows for drafts, and keeps those that the next commit will probably need."""
 
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
+
+from msgspec.structs import replace
 
 from swarmboard.engine.reader import TASKS, Reader
 from swarmboard.model.batch import ANY_STAMP, NEVER, Applied, Head
@@ -20,6 +23,7 @@ _GROUPS = {
     group: " UNION ALL ".join(f"{_OF_SPACE} '{space}'" for space in spaces)
     for group, spaces in GROUPS.items()
 }
+_run_of = attrgetter("status", "claim", "expires", "context")
 _EXPIRED = by_expiry(("space, key", f"'{Space.TASK}', id"), until="$2", limit="$3")
 
 
@@ -125,8 +129,12 @@ class Source:
 
     def _hold_tasks(self, written: dict[str, TaskRow], applied: Applied) -> None:
         held = self._held[Space.TASK]
-        for task_id in written:
-            held.pop(task_id, None)
+        for task_id, task in written.items():
+            old = held.pop(task_id, None)
+            # A step that has stored a result goes on under its claim, and will soon end.
+            if old and task.version > NEXT and _run_of(old) == _run_of(task):
+                version = task.version - NEXT + applied.base
+                held[task_id] = replace(task, version=version, updated=applied.time)
         for tasks in applied.taken:
             if len(held) > _HELD_ROWS:
                 held.clear()
