@@ -145,11 +145,13 @@ def _try_claim(draft: Draft, task_id: str, lease: float) -> TaskRow | None:
         return None
     detail = task.detail
     wanted = sorted({*detail.locks, *detail.contested})
-    if taken := [path for path in wanted if _is_taken(draft, task, path)]:
+    since = detail.parked_since
+    if taken := [p for p in wanted if _is_taken(draft, p, p in detail.contested, since)]:
         if task.gate != Gate.PARKED or not task.expires:
             parking.park(draft, task, detail.parked_on if detail.parked_on in taken else taken[0])
-            # If a release woke it, the next in line takes the chance that it could not.
-            parking.wake(draft, (path for path in wanted if path not in taken))
+            # If a release woke it, the next in line takes the chance that it could not. A path that
+            # is taken for anyone is left to its own release, or two tasks could wake each other.
+            parking.wake(draft, (path for path in wanted if not _is_taken(draft, path, True, None)))
         return None
     draft.emit("task.claimed", task=task.id)
     if wanted:
@@ -171,12 +173,12 @@ def _try_claim(draft: Draft, task_id: str, lease: float) -> TaskRow | None:
     )
 
 
-def _is_taken(draft: Draft, task: TaskRow, path: str) -> bool:
+def _is_taken(draft: Draft, path: str, needs_turn: bool, parked_since: int | None) -> bool:
     if holds.is_held(draft, path):
         return True
-    if path in task.detail.contested and draft.overlapping(Space.TURN, path):
+    if needs_turn and draft.overlapping(Space.TURN, path):
         return True
-    place = (task.detail.parked_since or 2 * NEXT, "")
+    place = (parked_since or 2 * NEXT, "")
     earlier = holds.tickets_before(draft.table(Space.TICKET).values(), "lock", [path], place)
     # Loading the ticket guards it, so its owner cannot leave unseen while this task parks.
     return any(draft.get(Space.TICKET, ticket.key) for _, ticket in earlier)
